@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['Wave', 'RATE', 'MIN_SECONDS', 'MAX_SECONDS', 'SUFFIXES', 'opened', 'decode', 'open_clip', 'load', 'save',
-           'check_speech', 'frame_power', 'loudness']
+           'check_speech', 'frame_power', 'loudness', 'world_vocoder']
 
-# %% ../nbs/audio.ipynb #dc032902
+# %% ../nbs/audio.ipynb #1f7c76aa
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -101,3 +102,11 @@ def loudness(wave: Wave) -> float:
     """The level of a clip's speech, in dBFS."""
     power = frame_power(wave)
     return float(10 * np.log10(power[power >= power.max() / 1000].mean() + 1e-20))
+
+# %% ../nbs/audio.ipynb #b5087ce7
+def world_vocoder() -> Any:
+    """The module `pyworld`, imported without its deprecation warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+        import pyworld
+    return pyworld

@@ -16,7 +16,7 @@ from ..study.store import project_settings
 from ..study.tiers import TIERS
 from ..study.verify import conclusion, verify
 
-# %% ../../nbs/cli/paper.ipynb #ba5b0908
+# %% ../../nbs/cli/paper.ipynb #e260e482
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tier",
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=options.positive,
         metavar="N",
-        help="processes that measure (default: as many as fit)",
+        help="processes that measure (default: as many as fit; one for --verify)",
     )
     parser.add_argument(
         "--seed", type=options.positive, help="of the sample that --verify draws (default: a new one)"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Subset', 'subsets', 'sample_notes', 'caveats', 'summary_table', 'reported_table', 'order_table', 'across_section']
 
-# %% ../../nbs/paper/across.ipynb #83634bb4
+# %% ../../nbs/paper/across.ipynb #9849bc0f
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ from ..protocols.slices import ALL
 from ..report.labels import METRICS, interval_note, notes_for, select
 from ..report.tables import NO_VALUE, Table
 from ..report.tier_figures import eit_figure
-from ..report.tier_tables import grid
+from ..report.tier_tables import grid, in_turn
 
 # %% ../../nbs/paper/across.ipynb #46949c75
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def subsets(results: TierResults) -> Iterator[Subset]:
     for style in sorted(items["style"].unique()) if results.divided_by("style") else ():
         yield _subset(f"style={style}", f"{title}, {style}", items[items["style"] == style])
 
-# %% ../../nbs/paper/across.ipynb #581e775e
+# %% ../../nbs/paper/across.ipynb #9a57a119
 def _ours(tiers: Sequence[TierResults], metrics: Sequence[str]) -> list[pd.DataFrame]:
     return [
         select(results.summary, metrics, subset.slice).assign(set=subset.name, seen=subset.seen)
@@ -69,12 +69,6 @@ def _theirs(tiers: Sequence[TierResults], metrics: Sequence[str]) -> list[pd.Dat
         )
         for results in tiers
     ]
-
-
-def _in_turn(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    return rows.sort_values(
-        columns, key=lambda column: pd.Series(pd.factorize(column)[0], column.index), kind="stable"
-    )
 
 
 def sample_notes(tiers: Sequence[TierResults]) -> list[str]:
@@ -101,7 +95,7 @@ def caveats(tiers: Sequence[TierResults]) -> list[str]:
         )
     return notes
 
-# %% ../../nbs/paper/across.ipynb #1057f2ac
+# %% ../../nbs/paper/across.ipynb #ee3bfa02
 _HEADLINE = [("cer", "0"), ("mos", "1"), ("cer", "1"), ("secs", "1"), ("ra_norm", "1"), ("anchor_span", "")]
 _METRICS = [*dict(_HEADLINE), "eit"]
 _LINES = {"label": "System", "ranker": "Ranker", "set": "Test set", "seen": "Speakers seen"}
@@ -116,8 +110,8 @@ def _headline(rows: pd.DataFrame) -> pd.DataFrame:
     ranked = rows["ruler"].str.startswith("ra_")
     rankers = rows[ranked][["label", "set", "ruler"]].drop_duplicates().rename(columns={"ruler": "ranker"})
     rows = rows.merge(rankers)
-    rows = _in_turn(
-        rows[~rows["ruler"].str.startswith("ra_") | (rows["ruler"] == rows["ranker"])], ["label", "ranker"]
+    rows = in_turn(
+        rows[~rows["ruler"].str.startswith("ra_") | (rows["ruler"] == rows["ranker"])], "label", "ranker"
     )
     where = (" at " + rows["at"]).where(rows["alpha"].notna(), " " + rows["at"]).str.rstrip()
     ruler = (" (" + rows["ruler"] + ")").mask(rows["ruler"] == rows["ranker"], "")
@@ -172,7 +166,7 @@ def reported_table(tiers: Sequence[TierResults]) -> Table:
         [*REPORTED_NOTES.values()],
     )
 
-# %% ../../nbs/paper/across.ipynb #e3f87211
+# %% ../../nbs/paper/across.ipynb #1ad2fe11
 def _source(rows: pd.DataFrame) -> str:
     measured = f"Measured with {_rulers(rows, 'measured')}. " * bool((rows["provenance"] == "measured").any())
     return f"{measured}The study's system is reported, with {_rulers(rows, 'reported')}."
@@ -180,8 +174,8 @@ def _source(rows: pd.DataFrame) -> str:
 
 def order_table(tiers: Sequence[TierResults], metric: str) -> Table:
     """`eit` or `bws` of every system in every tier."""
-    rows = _in_turn(
-        pd.concat([*_ours(tiers, [metric]), *_theirs(tiers, [metric])], ignore_index=True), ["label", "ruler"]
+    rows = in_turn(
+        pd.concat([*_ours(tiers, [metric]), *_theirs(tiers, [metric])], ignore_index=True), "label", "ruler"
     )
     header = rows["at"].mask(rows["alpha"].notna(), "α = " + rows["at"])
     frame = grid(rows, {"label": "System", "ruler": "Ranker", "set": "Test set"}, header)

@@ -7,7 +7,7 @@ __all__ = ['BWS_MARGIN', 'CER_MARGIN', 'BEST_ALPHAS', 'SURVIVES_FROM', 'EXAGGERA
            'Case', 'ra_rises', 'eit_above_chance', 'bws_steps', 'levels_survive', 'levels_flatten', 'best_near_one',
            'mos_falls', 'cer_worst_at_zero', 'unseen_cost', 'Check', 'Finding', 'findings']
 
-# %% ../../nbs/paper/claims.ipynb #ad93b529
+# %% ../../nbs/paper/claims.ipynb #98d80a7c
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,11 +17,12 @@ import pandas as pd
 
 from .inequalities import Inequality, overall
 from .prose import CHANCE
-from .results import NO_FIGURE, TierResults, figures_by, is_control
+from .results import NO_FIGURE, TierResults, figures_by
 from ..protocols.clips import EMOTIONAL, OUTPUT
 from ..protocols.intervals import Interval, estimate, intervals, mean_interval
 from ..protocols.ranking import eit_labels
 from ..report.labels import METRICS
+from ..study.bench import is_control
 
 # %% ../../nbs/paper/claims.ipynb #17b2a37b
 BWS_MARGIN, CER_MARGIN = 0.02, 0.02

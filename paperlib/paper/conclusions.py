@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['on_working', 'on_volume', 'on_flattening', 'on_cost', 'conclusions_section']
 
-# %% ../../nbs/paper/conclusions.ipynb #00939d1b
+# %% ../../nbs/paper/conclusions.ipynb #c110865a
 from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 
@@ -13,10 +13,11 @@ from .claims import Finding
 from .inequalities import HOLDS
 from .part import Part, Sentence, sentence
 from .prose import joined, on_removing
-from .results import TierResults, as_cell, is_control, listed
+from .results import TierResults, as_cell, listed
 from .verdicts import knobs_findings, outcome
 from ..protocols.clips import EMOTIONAL
 from ..report.labels import METRICS
+from ..study.bench import is_control
 
 # %% ../../nbs/paper/conclusions.ipynb #974b1bf2
 def _of(found: Sequence[Finding], system: str, check: str) -> list[Finding]:

@@ -6,17 +6,18 @@
 __all__ = ['CHANCE', 'against', 'joined', 'on_items', 'on_ladder', 'on_zero', 'on_removing', 'widest_eit', 'on_eit', 'on_order',
            'on_levels', 'on_style']
 
-# %% ../../nbs/paper/prose.ipynb #862c054b
+# %% ../../nbs/paper/prose.ipynb #5ed01626
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .part import Sentence, sentence
-from .results import TierResults, as_cell, is_control, listed
+from .results import TierResults, as_cell, listed
 from ..protocols.clips import EMOTIONAL, NEUTRAL
 from ..protocols.intervals import Interval
 from ..protocols.ranking import eit_labels
 from ..report.labels import ANCHORS, METRICS, digits_for
 from ..report.tables import Cell
+from ..study.bench import is_control
 
 # %% ../../nbs/paper/prose.ipynb #fb6f0a07
 CHANCE = 0.5

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['provenance', 'file_names', 'counts_table', 'differences', 'TierSection']
 
-# %% ../../nbs/paper/tier_section.ipynb #a8faff13
+# %% ../../nbs/paper/tier_section.ipynb #9a02f2ae
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,13 +16,14 @@ from matplotlib.figure import Figure
 from ..corpora import esd
 from . import prose
 from .part import Part
-from .results import REPORTED_NOTES, TierResults, is_control, listed
+from .results import REPORTED_NOTES, TierResults, listed
 from ..protocols.clips import NEUTRAL
 from ..protocols.paired import compare_clips
 from ..protocols.slices import ALL
 from ..report import tier_figures, tier_tables
 from ..report.figures import SavedFigure
 from ..report.tables import NO_VALUE, Table
+from ..study.bench import is_control
 
 # %% ../../nbs/paper/tier_section.ipynb #2880634a
 def provenance(results: TierResults, rows: pd.DataFrame) -> str:

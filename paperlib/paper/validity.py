@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ORDER', 'AGREEMENT', 'UNUSED', 'real_figures', 'Validity', 'response_rows', 'response_table']
 
-# %% ../../nbs/paper/validity.ipynb #de1b2234
+# %% ../../nbs/paper/validity.ipynb #a419a1cb
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,14 +16,14 @@ from matplotlib.figure import Figure
 from ..protocols.clips import EMOTIONAL
 from ..report.figures import MARKERS, PALETTE, house_style
 from ..report.labels import DOUBTED, interval_note
-from ..report.tables import NO_VALUE, Cell, Table
+from ..report.tables import NO_VALUE, Cell, Table, sizes
 from ..settings import Settings
 from ..study.disturbances import DISTURBANCES, STORED_AS
 from ..study.tiers import TIERS
 from ..study.training import with_seen
 from ..study.validity import LISTENERS, gauges, level_order, listener_agreement, real_recordings
 
-# %% ../../nbs/paper/validity.ipynb #1763caaa
+# %% ../../nbs/paper/validity.ipynb #8e273724
 ORDER, AGREEMENT, UNUSED = "validity", "listener_agreement", "left_out"
 _CHANCE = {ORDER: 0.5, AGREEMENT: 0.0}
 
@@ -48,13 +48,13 @@ def _cell(row: pd.Series) -> Cell:
 
 
 def _sizes(counts: pd.Series) -> str:
-    return "–".join(dict.fromkeys(f"{count:,.0f}" for count in (counts.min(), counts.max())))
+    return sizes(counts.min(), counts.max())
 
 
 def _line(tier: str, part: str) -> str:
     return f"{TIERS[tier].name} {part.removeprefix('emotion=')}".removesuffix(" all")
 
-# %% ../../nbs/paper/validity.ipynb #476f5081
+# %% ../../nbs/paper/validity.ipynb #22f1ae7f
 @dataclass(frozen=True)
 class Validity:
     """What `real_figures` returns, ready to be shown."""
@@ -74,7 +74,7 @@ class Validity:
         return _cell(found.iloc[0]) if len(found) else NO_VALUE
 
     def doubted(self) -> str:
-        """Where a ranker's level order is not above chance, as a phrase."""
+        """Where a ranker's level order is not shown to be above chance, as a phrase."""
         rows = self.rows.query("metric == @ORDER and ruler.str.startswith('ra_') and not low > 0.5")
         return (
             "; ".join(f"{row.ruler} on {_line(row.tier, row.slice)}" for row in rows.itertuples())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['verdict_table', 'evidence_table', 'outcome', 'knobs_findings', 'claims_section']
 
-# %% ../../nbs/paper/verdicts.ipynb #070e7878
+# %% ../../nbs/paper/verdicts.ipynb #d22c864f
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -15,10 +15,11 @@ from .across import caveats, sample_notes
 from .claims import CHECKS, CONCLUSIONS, Check, Finding
 from .inequalities import FAILS, HOLDS, INCONCLUSIVE, NOT_MEASURED, weakest
 from .part import Part, Sentence, sentence
-from .results import TierResults, is_control, listed
+from .results import TierResults, listed
 from ..protocols.slices import ALL
 from ..report.labels import interval_note
 from ..report.tables import NO_VALUE, Cell, Table
+from ..study.bench import is_control
 
 # %% ../../nbs/paper/verdicts.ipynb #0ce93a56
 _MARK = "*"

@@ -5,15 +5,14 @@
 # %% auto #0
 __all__ = ['VIEWS', 'cleaned', 'with_noise', 'noisy', 'elsewhere', 'vocoded', 'view_of']
 
-# %% ../../nbs/rulers/views.ipynb #22c0ecc1
-import warnings
+# %% ../../nbs/rulers/views.ipynb #81d5d37f
 import zlib
 from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage, signal
 
-from ..audio import RATE, Wave, loudness
+from ..audio import RATE, Wave, loudness, world_vocoder
 
 # %% ../../nbs/rulers/views.ipynb #9e24a4fa
 def _generator(wave: Wave, purpose: str) -> np.random.Generator:
@@ -44,7 +43,7 @@ def noisy(wave: Wave) -> Wave:
     random = _generator(wave, "noisy")
     return with_noise(wave, snr=random.uniform(12, 30), slope=random.uniform(0, 2))
 
-# %% ../../nbs/rulers/views.ipynb #5784505b
+# %% ../../nbs/rulers/views.ipynb #5967c10a
 def elsewhere(wave: Wave) -> Wave:
     """The cleaned clip in another room, through another microphone."""
     random = _generator(wave, "elsewhere")
@@ -60,9 +59,7 @@ def elsewhere(wave: Wave) -> Wave:
 
 def vocoded(wave: Wave) -> Wave:
     """The cleaned clip, analysed and resynthesised by WORLD with nothing changed."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-        import pyworld
+    pyworld = world_vocoder()
 
     pitch, envelope, aperiodicity = pyworld.wav2world(cleaned(wave).astype(np.float64), RATE)
     return np.asarray(pyworld.synthesize(pitch, envelope, aperiodicity, RATE), dtype=np.float32)

@@ -5,19 +5,17 @@
 # %% auto #0
 __all__ = ['CODE', 'MAX_SECONDS', 'PERIOD', 'HERTZ', 'PEAK', 'TRIM', 'Voice', 'analyse', 'synthesise']
 
-# %% ../../nbs/systems/world.ipynb #e9ad5549
-import warnings
+# %% ../../nbs/systems/world.ipynb #0aa991ed
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from ..audio import RATE, Wave, check_speech
+from ..audio import RATE, Wave, check_speech, world_vocoder
 from ..errors import ClipError
 from .pitch import HOP, Array, Mask, track
 
-# %% ../../nbs/systems/world.ipynb #9f42ca22
+# %% ../../nbs/systems/world.ipynb #5153b0d4
 CODE = 1  # raise it with any change to what the converter's modules compute
 MAX_SECONDS = 120  # the parameters take about 1 MB a second, several times over
 PERIOD = 0.005
@@ -35,19 +33,12 @@ class Voice:
     envelope: Array  # power
     aperiodicity: Array  # amplitude, from 0 (periodic) to 1 (noise)
 
-
-def _pyworld() -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-        import pyworld
-    return pyworld
-
-# %% ../../nbs/systems/world.ipynb #89b7ce2d
+# %% ../../nbs/systems/world.ipynb #16fbf15b
 def analyse(wave: Wave) -> Voice:
     """A wave's WORLD parameters. Raises `ClipError` if it is silent, too short or too long."""
     if len(wave) > MAX_SECONDS * RATE:
         raise ClipError("too long", f"{len(wave) / RATE:.0f} s, and the converter's limit is {MAX_SECONDS} s")
-    world, samples = _pyworld(), check_speech(wave).astype(np.float64)
+    world, samples = world_vocoder(), check_speech(wave).astype(np.float64)
     samples -= samples.mean()
     coarse, _, voicing = track(samples)
     times, tracked_at = np.arange(0, len(wave) / RATE, PERIOD), np.arange(len(coarse)) * HOP / RATE
@@ -62,10 +53,10 @@ def analyse(wave: Wave) -> Voice:
     envelope = world.cheaptrick(samples, hertz * voiced, times, RATE)[:, ::2]
     return Voice(ndimage.gaussian_filter1d(pitch, 1), voiced, envelope, aperiodicity)
 
-# %% ../../nbs/systems/world.ipynb #62ea7dd1
+# %% ../../nbs/systems/world.ipynb #61b755b3
 def synthesise(voice: Voice) -> Wave:
     """The wave that WORLD makes of these parameters, with its peak at `PEAK` at most."""
     hertz = (100 * 2 ** (voice.pitch / 12)).clip(50, 1000) * voice.voiced
     spectra = np.ascontiguousarray(voice.envelope), np.ascontiguousarray(voice.aperiodicity)
-    samples = TRIM * _pyworld().synthesize(hertz, *spectra, RATE, 1000 * PERIOD)
+    samples = TRIM * world_vocoder().synthesize(hertz, *spectra, RATE, 1000 * PERIOD)
     return np.asarray(samples * min(1, PEAK / np.abs(samples).max()), np.float32)

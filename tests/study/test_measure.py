@@ -10,7 +10,7 @@ from trees import LFS_POINTER, esd_tree, hum, iemocap_tree
 
 from paperlib.errors import NeedsSetup, PaperlibError
 from paperlib.files import cache_dir
-from paperlib.study.measure import exit_status, measure
+from paperlib.study.measure import measure
 from paperlib.study.store import checksum_faults
 
 TWO_ALPHAS = "alphas = 0, 1"
@@ -21,6 +21,10 @@ ANGRY, SAD = "03-01-05-01-01-01-01", "03-01-04-02-01-01-01"
 
 def stored(root):
     return {file.name: file.read_bytes() for file in (root / "scores").iterdir()}
+
+
+def any_failed(scores):
+    return (scores["error"] != "").any()
 
 
 def forget(calls):
@@ -43,7 +47,7 @@ def test_systems_controls_and_anchors_get_their_rulers(root, ravdess):
     assert rows.loc[("knob", "output"), "mos"].tolist() == pytest.approx([3 + 0.4 * peak, 3 + peak], abs=1e-3)
     assert rows.loc[("gain", "output"), "loudness"].diff().iloc[1] == pytest.approx(12, abs=0.02)
     assert set(scores.attrs["signatures"]["systems"]) == {"knob", "identity", "gain"}
-    assert exit_status(scores) == 0
+    assert not any_failed(scores)
     assert not checksum_faults(root / "scores")
     assert str(root).encode() not in b"".join(stored(root).values())
 
@@ -206,13 +210,13 @@ def test_bad_recordings_are_named_and_measured_once_mended(root, ravdess, calls)
     failed = scores[scores["error"].str.contains(":") & (scores["role"] == "real_emotional")]
     assert failed["error"].str.partition(":")[0].tolist() == ["missing", "corrupt", "silent"]
     assert scores["ra_is09"][~scores["item"].isin(failed["item"])].notna().all()
-    assert (len(scores), exit_status(scores)) == (48, 1)
+    assert len(scores) == 48
     forget(calls)
     measure("ravdess", settings)
     assert not calls
     for clip in (missing, corrupt, silent):
         hum(clip, 0.5)
-    assert exit_status(measure("ravdess", settings)) == 0
+    assert not any_failed(measure("ravdess", settings))
     assert calls.count("mos") <= 3 * 3 + 1
 
 
@@ -221,7 +225,7 @@ def test_fresh_names_a_recording_that_has_gone(root, ravdess, measured):
     (ravdess / "Actor_01" / f"{SAD}.wav").unlink()
     scores = measure("ravdess", settings, fresh=True)
     assert scores["error"][scores["item"] == SAD].str.contains("missing").all()
-    assert exit_status(scores) == 1
+    assert any_failed(scores)
 
 
 def test_a_users_files_join_the_stored_scores_and_follow_their_changes(root, ravdess, caplog, measured):
