@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'measure']
 
-# %% ../../nbs/study/measure.ipynb #eb44175f
+# %% ../../nbs/study/measure.ipynb #8a7d06b8
 import logging
 from collections.abc import Sequence
 from functools import cache
@@ -21,7 +21,15 @@ from ..formats.scores import score_columns
 from ..settings import Settings
 from .bench import SAMPLED_COLUMNS, Bench, bench_for, score_systems
 from .gaps import carry_over, merge_scores, relabelled, worth_retrying
-from .store import afresh, load_scores, project_settings, refuse_stale, save_scores, stale
+from paperlib.study.store import (
+    afresh,
+    load_scores,
+    project_settings,
+    refuse_stale,
+    save_scores,
+    scores_folder,
+    stale,
+)
 from .tiers import fault_of, frozen_list, has_audio
 from .training import training_pairs
 
@@ -38,19 +46,25 @@ def _updated(bench: Bench, stored: pd.DataFrame | None, system: str, new: pd.Dat
 def _refuse_leaks(bench: Bench, items: pd.DataFrame) -> None:
     refuse_leaks(bench.tier.id, training_pairs(bench.settings), with_hashes(items))
 
-# %% ../../nbs/study/measure.ipynb #d0581b5c
+# %% ../../nbs/study/measure.ipynb #b50ad9df
+def _unreadable_now(stored: pd.DataFrame, items: pd.DataFrame) -> pd.Series:
+    """By item, the fault of each recording that has sound stored scores and can't be measured here."""
+    anchors = stored[(stored["role"] != "output") & (stored["error"] == "")]
+    sound = anchors[["item", "role"]].merge(items[["item", "source", "neutral"]]).set_index("item")
+    recordings = sound["neutral"].where(
+        (sound["role"] == "real_neutral") & (sound["neutral"] != ""), sound["source"]
+    )
+    faults = recordings.map(cache(fault_of))
+    return faults[faults != ""]
+
+
 def _due(bench: Bench, system: str, items: pd.DataFrame, stored: pd.DataFrame | None) -> pd.DataFrame:
     if stored is None:
         return items
     due = bench.unfinished(system, items, stored) | worth_retrying(stored, items, system)
     pool = items["emotion"] == "neutral"
     chosen = items if bench.is_files(system) or due[pool].any() else items[due | (pool & due.any())]
-    anchors = stored[(stored["role"] != "output") & (stored["error"] == "")]
-    sound = anchors[["item", "role"]].merge(chosen[["item", "source", "neutral"]])
-    recordings = sound["neutral"].where(
-        (sound["role"] == "real_neutral") & (sound["neutral"] != ""), sound["source"]
-    )
-    chosen = chosen[~chosen["item"].isin(sound["item"][recordings.map(cache(fault_of)) != ""])]
+    chosen = chosen[~chosen["item"].isin(_unreadable_now(stored, chosen).index)]
     return chosen if (chosen["emotion"] != "neutral").any() else chosen[:0]
 
 
@@ -72,7 +86,7 @@ def _fill_gaps(
         save_scores(bench.stored_as, stored, bench.settings)
     return stored
 
-# %% ../../nbs/study/measure.ipynb #39aac67a
+# %% ../../nbs/study/measure.ipynb #c8baa605
 def _renew(
     bench: Bench, items: pd.DataFrame, stored: pd.DataFrame | None, systems: Sequence[str]
 ) -> pd.DataFrame | None:
@@ -80,6 +94,13 @@ def _renew(
         raise PaperlibError(
             f"No recording of {bench.tier.id} can be measured ({fault_of(items['source'].iloc[0])}). "
             "Any stored scores are kept."
+        )
+    if stored is not None and len(lost := _unreadable_now(stored, items)):
+        file = scores_folder(bench.settings) / f"{bench.stored_as}.csv"
+        raise PaperlibError(
+            f"Items of {bench.tier.id} that have stored scores, and a recording that can't be measured now: "
+            f"{lost.index.nunique()} (first {lost.index[0]}, {lost.iloc[0]}). The scores are kept. "
+            f"Restore the recordings, or move {file} away to measure without them."
         )
     _refuse_leaks(bench, items)
     scores = stored

@@ -220,12 +220,23 @@ def test_bad_recordings_are_named_and_measured_once_mended(root, ravdess, calls)
     assert calls.count("mos") <= 3 * 3 + 1
 
 
-def test_fresh_names_a_recording_that_has_gone(root, ravdess, measured):
+@pytest.mark.parametrize("gone", [SAD, "03-01-01-01-01-01-01"], ids=["source", "neutral"])
+def test_fresh_never_replaces_scores_by_a_lost_recordings_error(root, ravdess, measured, gone):
+    files = stored(root)
+    (ravdess / "Actor_01" / f"{gone}.wav").unlink()
+    with pytest.raises(PaperlibError, match=r"missing.*move .*ravdess\.csv away"):
+        measure("ravdess", project(root, TWO_ALPHAS), fresh=True)
+    assert stored(root) == files
+
+
+def test_without_stored_scores_fresh_names_a_recording_that_has_gone(root, ravdess, measured):
     settings = project(root, TWO_ALPHAS)
     (ravdess / "Actor_01" / f"{SAD}.wav").unlink()
+    (root / "scores" / "ravdess.csv").rename(root / "ravdess.csv")
     scores = measure("ravdess", settings, fresh=True)
     assert scores["error"][scores["item"] == SAD].str.contains("missing").all()
-    assert any_failed(scores)
+    assert checksum_faults(root / "scores") == []
+    pd.testing.assert_frame_equal(measure("ravdess", settings, fresh=True), scores)
 
 
 def test_a_users_files_join_the_stored_scores_and_follow_their_changes(root, ravdess, caplog, measured):
