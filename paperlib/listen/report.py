@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['QUESTION_NAMES', 'CAPTIONS', 'NOTES', 'FRAMES', 'TABLES', 'tables', 'check_folder', 'write_results']
 
-# %% ../../nbs/listen/report.ipynb #f5b3cf32
+# %% ../../nbs/listen/report.ipynb #890c840a
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from pathlib import Path
@@ -19,10 +19,10 @@ from ..instruct.tables import exam_table
 from .results import Results
 from .votes import LISTENERS
 from ..report.labels import interval_note
-from ..report.tables import Cell, Table
+from ..report.tables import Cell, Table, sizes
 from ..report.templates import render
 
-# %% ../../nbs/listen/report.ipynb #4f9c2061
+# %% ../../nbs/listen/report.ipynb #2b4c5d7d
 QUESTION_NAMES = {"more": "EIT pair", "most": "BWS, most", "least": "BWS, least", "follows": "true or false"}
 
 
@@ -40,7 +40,7 @@ def _wide(rows: pd.DataFrame, keys: dict[str, str]) -> pd.DataFrame:
     """A row for each of `keys`, a column for each `at`, and the items counted: a range, if they differ."""
     lines = []
     for names, own in rows.assign(cell=_cells(rows)).groupby(list(keys), sort=False):
-        count = "–".join(str(n) for n in sorted({own.n.min(), own.n.max()}))
+        count = sizes(own.n.min(), own.n.max())
         lines.append(
             dict(zip([*keys.values(), *own["at"], "Items"], [*names, *own.cell, count], strict=True))
         )
