@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['on_working', 'on_volume', 'on_flattening', 'on_cost', 'conclusions_section']
 
-# %% ../../nbs/paper/conclusions.ipynb #c110865a
+# %% ../../nbs/paper/conclusions.ipynb #243fef98
 from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 
 from .claims import Finding
 from .inequalities import HOLDS
 from .part import Part, Sentence, sentence
-from .prose import joined, on_removing
+from .prose import IN_PROSE, joined, on_removing
 from .results import TierResults, as_cell, listed
 from .verdicts import knobs_findings, outcome
 from ..protocols.clips import EMOTIONAL
-from ..report.labels import METRICS
 from ..study.bench import is_control
 
 # %% ../../nbs/paper/conclusions.ipynb #974b1bf2
@@ -61,14 +60,14 @@ def on_flattening(found: Sequence[Finding]) -> Iterator[Sentence]:
             template = "For `{system}`, the claim that α = 0 flattens the input's levels {outcome}."
             yield sentence(template, f"conclusions {system}", system=system, outcome=outcome(checked))
 
-# %% ../../nbs/paper/conclusions.ipynb #60b029f1
+# %% ../../nbs/paper/conclusions.ipynb #38ce1c6e
 def on_cost(results: TierResults, system: str) -> Iterator[Sentence]:
     """How a knob's MOS and CER differ from the real recordings', at alpha 0 and at 1."""
     about, clauses, sizes = f"{results.tier.id} {system} cost", [], []
-    for metric in ("mos", "cer"):
+    for metric in ("mos", "cer", "cer_capped"):
         for ruler, at in product(results.rulers(system, metric), ("0", "1")):
             if (step := results.step(system, metric, ruler, at, EMOTIONAL)).n:
-                words = {"metric": METRICS[metric], "at": at}
+                words = {"metric": IN_PROSE[metric], "at": at}
                 clauses.append(
                     sentence(
                         "{difference} in {metric} at α = {at}",

@@ -116,12 +116,12 @@ def leakage_table(tiers: Sequence[TierResults]) -> Table:
     )
     return Table("leakage", "The leakage audit", pd.DataFrame(rows), caption)
 
-# %% ../../nbs/paper/framing.ipynb #81380267
+# %% ../../nbs/paper/framing.ipynb #4518ff6c
 def _definitions(settings: Settings) -> dict[str, tuple[str, str]]:
     digits = "Digits are spelt out." if settings.spell_digits else "Digits are left alone."
     return {
         "mos": ("MOS", "Predicted naturalness, from 1 to 5."),
-        "cer": ("CER", f"Character edits over the length of the text, per clip. {digits}"),
+        "cer": ("CER", f"Character edits over the length of the text, per clip, not capped. {digits}"),
         "secs": ("SECS", "The cosine between the speaker embeddings of a clip and of its source."),
         "ra": (
             "RA",
@@ -230,7 +230,7 @@ def method(tiers: Sequence[TierResults]) -> Iterator[object]:
     if any(results.measured for results in tiers):
         yield part.table(signatures_table(tiers), folded=True)
 
-# %% ../../nbs/paper/framing.ipynb #67a0f0d0
+# %% ../../nbs/paper/framing.ipynb #b94103ec
 def _on_rulers(tiers: Sequence[TierResults]) -> Iterator[Sentence]:
     ours = {ruler for results in tiers for ruler in results.summary["ruler"].unique()}
     theirs = [ruler for results in tiers for ruler in results.reported["ruler"].unique()]
@@ -254,8 +254,8 @@ def limits(tiers: Sequence[TierResults]) -> Iterator[object]:
     yield part.say(
         "Every measured figure of intensity comes from a model: no listening test enters this paper. EIT "
         "and BWS-auto are as good as their ranker, which is why the rankers are first tested on real "
-        "speech and against the controls. Where a ranker is not above chance for an emotion, the tables "
-        "say so."
+        "speech and against the controls. Where a ranker is not shown to beat chance for an emotion, "
+        "the tables say so."
     )
     if tiers[0].settings.systems.get("reference") == "builtin":
         yield part.say(

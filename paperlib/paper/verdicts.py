@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['verdict_table', 'evidence_table', 'outcome', 'knobs_findings', 'claims_section']
 
-# %% ../../nbs/paper/verdicts.ipynb #d22c864f
+# %% ../../nbs/paper/verdicts.ipynb #d146a090
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import pandas as pd
 
-from .across import caveats, sample_notes
+from .across import caveats, runaway_notes, sample_notes
 from .claims import CHECKS, CONCLUSIONS, Check, Finding
 from .inequalities import FAILS, HOLDS, INCONCLUSIVE, NOT_MEASURED, weakest
 from .part import Part, Sentence, sentence
@@ -21,7 +21,7 @@ from ..report.labels import interval_note
 from ..report.tables import NO_VALUE, Cell, Table
 from ..study.bench import is_control
 
-# %% ../../nbs/paper/verdicts.ipynb #0ce93a56
+# %% ../../nbs/paper/verdicts.ipynb #5827c3c7
 _MARK = "*"
 _MARK_NOTE = f"{_MARK} How the system is built bears on this check; the table of evidence says how."
 
@@ -37,6 +37,10 @@ def _source(found: Sequence[Finding]) -> str:
         if rulers
         else "Not measured."
     )
+
+
+def _runaway_notes(found: Sequence[Finding]) -> list[str]:
+    return runaway_notes([*dict.fromkeys(each.results for each in found if each.check.metric == "cer")])
 
 
 def verdict_table(found: Sequence[Finding], tiers: Sequence[TierResults], name: str, title: str) -> Table:
@@ -58,7 +62,8 @@ def verdict_table(found: Sequence[Finding], tiers: Sequence[TierResults], name: 
             }
             rows.append(names | {results.title: verdicts.get(results.title, NO_VALUE) for results in tiers})
     caption = f"A dash: the check does not apply. {_source(found)}"
-    return Table(name, title, pd.DataFrame(rows), caption, [_MARK_NOTE, *caveats(tiers)])
+    notes = [_MARK_NOTE, *_runaway_notes(found), *caveats(tiers)]
+    return Table(name, title, pd.DataFrame(rows), caption, notes)
 
 
 def evidence_table(found: Sequence[Finding]) -> Table:
@@ -91,7 +96,7 @@ def evidence_table(found: Sequence[Finding]) -> Table:
         "How many of each check's inequalities hold, and the weakest. n counts items, or pairs of levels. "
         f"{_source(found)}"
     )
-    notes = [*interval_note(pd.Series(over)), *sorted(remarks)]
+    notes = [*interval_note(pd.Series(over)), *sorted(remarks), *_runaway_notes(found)]
     return Table("claims_evidence", "The evidence for each verdict", pd.DataFrame(rows), caption, notes)
 
 

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['notices']
 
-# %% ../../nbs/protocols/notices.ipynb #4b397dde
+# %% ../../nbs/protocols/notices.ipynb #933d9e85
 from collections.abc import Iterator
 
 import pandas as pd
 
 from .clips import Clips
 from .intervals import MIN_SPEAKERS
+from .observations import RUNAWAY
 from .slices import ALL
 
 # %% ../../nbs/protocols/notices.ipynb #c0349f05
@@ -45,7 +46,7 @@ def _left_out(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
         if metric not in have:
             yield f"{name} is left out: it needs {need}."
 
-# %% ../../nbs/protocols/notices.ipynb #e3c1a77e
+# %% ../../nbs/protocols/notices.ipynb #3d1a9aa8
 def _total(figures: pd.DataFrame, metric: str) -> int:
     return int(figures["value"][figures["metric"] == metric].sum())
 
@@ -56,6 +57,8 @@ def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
     if outside := _total(figures, "outside_sample"):
         items = _total(figures, "items")
         yield f"MOS, CER and usable speech cover a sample: {items - outside:,} of {items:,} items."
+    if runaways := _total(figures, "runaway"):
+        yield f"Runaway transcripts, with a CER over {RUNAWAY}: {runaways:,}. Capped CER is given beside CER."
     if repeats := _total(figures, "repeated_file"):
         yield f"Items that list one file under two alphas: {repeats:,}. Those clips tie."
     low, high = clips.settings.degenerate

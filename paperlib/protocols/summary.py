@@ -20,10 +20,16 @@ from .observations import Observed, observe
 from .slices import DEFAULT_SLICES, sliced, slicings
 from ..settings import Settings
 
-# %% ../../nbs/protocols/summary.ipynb #014c1df0
+# %% ../../nbs/protocols/summary.ipynb #890f2964
 COLUMNS = ["system", "slice", "metric", "ruler", "at", "value", "low", "high", "n", "over"]
 _KEYS = ["group", "at"]
-_RANGES = {"bws": (-1, 1), "secs": (-1, 1), "cer": (0, np.inf), "cer_pooled": (0, np.inf)}
+_RANGES = {
+    "bws": (-1, 1),
+    "secs": (-1, 1),
+    "cer": (0, np.inf),
+    "cer_pooled": (0, np.inf),
+    "cer_capped": (0, 1),
+}
 
 # %% ../../nbs/protocols/summary.ipynb #8f7933e2
 def _means(observed: Observed, means: Estimate) -> pd.DataFrame:

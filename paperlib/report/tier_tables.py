@@ -6,12 +6,13 @@
 __all__ = ['grid', 'in_turn', 'ladder_table', 'eit_table', 'bws_table', 'level_table', 'validity_table', 'usable_table',
            'cer_table', 'loudness_table', 'headline_rows', 'overview_table', 'failure_table', 'paired_table']
 
-# %% ../../nbs/report/tier_tables.ipynb #16d9fad9
+# %% ../../nbs/report/tier_tables.ipynb #1fe1d7e1
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from ..protocols.clips import EMOTIONAL, NEUTRAL
+from ..protocols.observations import CERS
 from ..protocols.slices import ALL
 from .labels import METRICS, caveats, digits_for, interval_note, marks_for, notes_for, select
 from .tables import NO_VALUE, Cell, Table, sizes
@@ -147,7 +148,7 @@ def validity_table(summary: pd.DataFrame) -> Table:
     frame = grid(rows, lines, rows["ruler"])
     return Table("validity", "The rankers on real speech", frame, caption, notes_for(summary, rows))
 
-# %% ../../nbs/report/tier_tables.ipynb #797d28f4
+# %% ../../nbs/report/tier_tables.ipynb #867e75a0
 def _measures_by_place(
     summary: pd.DataFrame, metrics: Sequence[str], slice: str
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -169,8 +170,8 @@ def usable_table(summary: pd.DataFrame, settings: Settings, slice: str = ALL) ->
 
 
 def cer_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
-    """CER as the mean over clips, and pooled."""
-    frame, notes = _measures_by_place(summary, ["cer", "cer_pooled"], slice)
+    """CER as the mean over clips, pooled, and where a transcript ran away, capped."""
+    frame, notes = _measures_by_place(summary, CERS, slice)
     caption = "CER is the mean of the clips' rates; pooled CER is all edits over all characters."
     return Table("cer", "Character error rate", frame, caption, notes)
 

@@ -170,7 +170,7 @@ def test_the_summary_sets_apart_what_is_new(tiers):
     assert [cell.value for cell in rows["SECS at 1 (unknown)"][1:3]] == pytest.approx([0.9, 0.85], abs=0.002)
     assert list(table.frame.iloc[-1][["System", "Test set"]]) == ["not measured", "T2 IEMOCAP"]
     notes = " ".join(table.notes)
-    assert "RAVDESS: ra_neural is not above chance on the real recordings' levels for: sad." in notes
+    assert "RAVDESS: ra_neural is not shown to beat chance on the real recordings' levels for: sad." in notes
     assert "loses_most lost items" in notes and "the audio of IEMOCAP" in notes
 
 
@@ -185,6 +185,19 @@ def test_the_words_follow_the_intervals(tiers):
     text = " ".join(each.html.striptags() for each in prose.on_ladder(tiers[0], "garbles_the_top"))
     assert "CER (unknown) is best at α = 1, with 0.000, and worst at 1.5, with 0.600" in text
     assert prose.against(tiers[0].figure("dips", "eit", "ra_neural", "0.5<0.75"), 0.5) == "below"
+
+
+def test_a_runaway_transcript_is_named_wherever_it_moves_a_figure(tiers):
+    scores = tiers[0].scores[tiers[0].scores["system"].isin(["good", ""])].copy()
+    clip = scores.index[scores["alpha"] == 1][0]
+    scores.loc[clip, "transcript"] = scores.loc[clip, "text"] * 109  # a CER of 108, among 108 items
+    results = TierResults(tiers[0].tier, tiers[0].settings, scores, tiers[0].reported)
+    text = " ".join(each.html.striptags() for each in prose.on_ladder(results, "good"))
+    assert "and worst at 1, with 1.000" in text and "are 1 at α = 1" in text
+    assert "capped CER (unknown) is best at α = 1" in text
+    for table in (across.summary_table([results]), evidence_table(findings([results]))):
+        assert "the CER of good counts runaway transcripts in full (1 at α = 1)" in " ".join(table.notes)
+    assert "runaway" not in " ".join(across.summary_table(tiers).notes)
 
 
 def test_a_difference_is_the_knob_minus_the_other(tiers):

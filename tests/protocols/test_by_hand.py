@@ -11,7 +11,7 @@ from scored import EMOTIONAL, MISSING, NEUTRAL, SILENT, Figures, anchors, ladder
 from paperlib.errors import PaperlibError
 from paperlib.protocols.paired import between_systems
 from paperlib.protocols.summary import summarise
-from paperlib.report.tier_tables import ladder_table
+from paperlib.report.tier_tables import cer_table, ladder_table
 
 THREE, FOUR = (0.5, 0.75, 1), (0, 0.5, 1, 1.5)
 PAIRS = ("0.5<0.75", "0.75<1", "0.5<1")
@@ -123,6 +123,23 @@ def test_cer_is_a_mean_of_rates_and_also_pooled():
     figures = Figures(spoken(("a", 4, ""), ("abcdefgh", 4, ""), text=["ab", "abcdefgh"]))
     assert figures("cer") == {"1": 0.25}
     assert figures("cer_pooled") == approx({"1": 1 / 10})
+
+
+def test_a_runaway_transcript_counts_in_full_and_is_also_capped():
+    figures = Figures(spoken(("ab", 4, ""), ("a", 4, ""), ("abxxx", 4, ""), ("ab" * 21, 4, ""), text="ab"))
+    assert figures("cer") == {"1": (0 + 0.5 + 1.5 + 20) / 4}
+    assert figures("cer_capped") == {"1": (0 + 0.5 + 1 + 1) / 4}
+    assert (figures("runaway"), figures("runaway", "n")) == ({"1": 1}, {"1": 4})
+    assert "Runaway transcripts" in figures.notices
+    assert "Capped CER" in set(cer_table(figures.summary).frame["Figure"])
+    assert "1 at α = 1. CER counts them in full" in " ".join(ladder_table(figures.summary, "system").notes)
+
+
+def test_only_a_system_with_a_runaway_gets_capped_cer():
+    at_the_limit, over = spoken(("ab" * 4, 4, ""), text="ab"), spoken(("ab" * 4 + "a", 4, ""), text="ab")
+    summary = Figures(at_the_limit.assign(system="a"), over.assign(system="b")).summary
+    assert set(summary["system"][summary["metric"].isin(["cer_capped", "runaway"])]) == {"b"}
+    assert not [note for note in ladder_table(summary, "a").notes if "Runaway" in note]
 
 
 def test_an_anchor_is_heard_against_its_own_text():

@@ -40,7 +40,7 @@ def test_cells_are_marked_where_a_ranker_is_not_above_chance_or_not_trained(summ
             ("ra_neural", "angry"): "",
             ("ra_neural", "sad"): "‡",
         }
-        assert "† ra_is09 is not above chance on the real recordings' levels for: sad." in table.notes
+        assert "† ra_is09 is not shown to beat chance on the real recordings' levels for: sad." in table.notes
 
 
 def test_a_ranker_that_fails_on_the_whole_set_is_marked_in_every_mixed_slice(summary):
