@@ -129,6 +129,20 @@ def test_a_tier_with_no_scores_says_so_and_has_only_reported_figures(built):
     assert sorted(summary["value"][summary["system"] == "M20"].astype(float)) == sorted(reported["value"])
 
 
+def test_the_studys_own_set_up_goes_from_esd_to_the_page(tmp_path, monkeypatch):
+    paper_project(tmp_path, "protocol = study\nalphas = 0, 0.5, 0.75, 1, 1.5", "knob = toy_models:convert")
+    esd_tree(tmp_path / "data" / "ESD", ["0011", "0012"], [2, 10])
+    enter(monkeypatch, tmp_path)
+    monkeypatch.setattr(build, "run_notebook", run_here)
+    monkeypatch.setattr(build, "AT_ONCE", 1)
+    assert main(["paper", "--workers", "1"]) == 0
+    assert (tmp_path / "scores" / "train_esd" / "esd_en.csv").exists()
+    assert table(tmp_path, "tiers").set_index("Items")["Our n"]["ESD pairs, en"] == "4"
+    lines = table(tmp_path, "cross_tier_summary").query("Ranker == 'ra_neural'")
+    assert lines["Speakers seen"].tolist() == ["1 of 2", "1 of 1", "0 of 1"]
+    assert "Digits are left alone." in (tmp_path / "build" / "paper.html").read_text()
+
+
 def test_the_index_lists_every_file(built):
     tables = built[0] / "tables"
     links = {
