@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['on_working', 'on_volume', 'on_flattening', 'on_cost', 'conclusions_section']
 
-# %% ../../nbs/paper/conclusions.ipynb #243fef98
+# %% ../../nbs/paper/conclusions.ipynb #7f722ec1
 from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 
 from .claims import Finding
 from .inequalities import HOLDS
 from .part import Part, Sentence, sentence
-from .prose import IN_PROSE, joined, on_removing
+from .prose import IN_PROSE, joined, on_removing, on_weakest_emotion
 from .results import TierResults, as_cell, listed
 from .verdicts import knobs_findings, outcome
 from ..protocols.clips import EMOTIONAL
@@ -82,11 +82,14 @@ def on_cost(results: TierResults, system: str) -> Iterator[Sentence]:
         sentence(opening, about, items=min(sizes, default=0), tier=results.tier.name, system=system), clauses
     )
 
-# %% ../../nbs/paper/conclusions.ipynb #8e7181d7
+# %% ../../nbs/paper/conclusions.ipynb #90356e01
 def conclusions_section(tiers: Sequence[TierResults], found: Sequence[Finding]) -> Iterator[object]:
     """Add the conclusions to the paper, and yield their blocks."""
     part = Part("conclusions", "Conclusions", "cross_tier", tiers[0].settings.root)
-    yield part.paragraph(on_working(found))
+    weakest = (
+        said for results in tiers for system in results.knobs for said in on_weakest_emotion(results, system)
+    )
+    yield part.paragraph([*on_working(found), *weakest])
     yield part.paragraph(on_volume(found))
     yield part.paragraph([*on_removing(tiers), *on_flattening(found)])
     if costs := [said for results in tiers for system in results.knobs for said in on_cost(results, system)]:

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['CHANCE', 'IN_PROSE', 'against', 'joined', 'on_items', 'on_ladder', 'on_zero', 'on_removing', 'widest_eit', 'on_eit',
-           'on_order', 'on_levels', 'on_style']
+           'on_weakest_emotion', 'on_order', 'on_levels', 'on_usable', 'on_style']
 
-# %% ../../nbs/paper/prose.ipynb #03fe209a
+# %% ../../nbs/paper/prose.ipynb #d7b5b48c
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from ..protocols.clips import EMOTIONAL, NEUTRAL
 from ..protocols.intervals import Interval
 from ..protocols.observations import CERS, RUNAWAY
 from ..protocols.ranking import eit_labels
-from ..report.labels import ANCHORS, METRICS, digits_for, runaway_places, select
+from ..report.labels import ANCHORS, DOUBTED, METRICS, digits_for, runaway_places, select
 from ..report.tables import Cell
 from ..study.bench import is_control
 
@@ -76,7 +76,7 @@ def on_items(results: TierResults) -> Iterator[Sentence]:
     if absent := [system for system in results.settings.systems if system not in results.systems]:
         yield sentence("Not measured here: {absent}.", about, absent=listed(absent))
 
-# %% ../../nbs/paper/prose.ipynb #2a99798c
+# %% ../../nbs/paper/prose.ipynb #a1176f76
 def _curve(results: TierResults, system: str, metric: str, ruler: str) -> dict[str, Cell]:
     """The metric at each alpha that has it, without intervals."""
     figures = {at: results.figure(system, metric, ruler, at) for at in results.alphas(system)}
@@ -134,14 +134,15 @@ def _on_quality(results: TierResults, system: str, metric: str, ruler: str) -> S
 
 
 def _on_runaways(results: TierResults, system: str) -> Sentence:
-    counts = select(results.summary, ["runaway"])
+    counts = select(results.summary[results.summary["system"] == system], ["runaway"])
     return sentence(
-        "A transcriber can repeat a word until it is stopped. The protocol does not cap CER, so one such "
-        "clip can move a mean. Here the transcripts with a CER over {limit} are {places}, and so we also "
-        "cap each clip at 1.",
+        "A transcriber can run away, and repeat a word until it is stopped. The protocol does not cap CER, "
+        "so one such clip can move a mean. CER is over {limit} in {count} of these transcripts ({places}), "
+        "so we also give the mean with each clip's rate capped at 1.",
         f"{results.tier.id} {system} runaway",
         limit=RUNAWAY,
-        places=runaway_places(counts[counts["system"] == system]),
+        count=int(counts["value"].sum()),
+        places=runaway_places(counts),
     )
 
 
@@ -186,7 +187,7 @@ def on_removing(tiers: Sequence[TierResults]) -> list[Sentence]:
     )
     return [sentence(question, ""), *answers] if answers else []
 
-# %% ../../nbs/paper/prose.ipynb #70346d44
+# %% ../../nbs/paper/prose.ipynb #2b3c9889
 def widest_eit(results: TierResults, system: str, ranker: str) -> Interval:
     """EIT from the weak alpha to the strong."""
     return results.figure(system, "eit", ranker, eit_labels(results.settings.eit)[-1])
@@ -227,6 +228,28 @@ def on_eit(results: TierResults) -> Iterator[Sentence]:
         yield from _on_eit(results, "gain", "The control `gain`, a mere volume knob, gets")
 
 
+def on_weakest_emotion(results: TierResults, system: str) -> list[Sentence]:
+    """The emotion for which a knob's widest EIT pair is lowest, by each ranker. A mean can hide it."""
+    about, clauses = f"{results.tier.id} {system} weakest", []
+    rows = select(results.summary[results.summary["system"] == system], ["eit"], by="emotion")
+    for ranker, own in rows[rows["at"] == eit_labels(results.settings.eit)[-1]].groupby("ruler"):
+        if len(own) > 1:
+            row = own.sort_values("value", kind="stable").iloc[0]
+            doubt = ", where that ranker is in doubt" * (DOUBTED in row["marks"])
+            clauses.append(
+                sentence(
+                    "{emotion} by {ranker} ({eit}{doubt})",
+                    f"{about} {ranker}",
+                    emotion=row["part"],
+                    ranker=str(ranker),
+                    eit=Cell(row["value"], row["low"], row["high"]),
+                    doubt=doubt,
+                )
+            )
+    opening = "On {tier}, the emotion with the lowest EIT for `{system}` is"
+    return joined(sentence(opening, about, tier=results.tier.name, system=system), clauses)
+
+
 def on_order(results: TierResults) -> Iterator[Sentence]:
     """The question that EIT asks, and its answers."""
     weak, _, strong = (f"{alpha:g}" for alpha in results.settings.eit)
@@ -234,6 +257,7 @@ def on_order(results: TierResults) -> Iterator[Sentence]:
     yield sentence(template, "eit", weak=weak, strong=strong)
     yield from on_eit(results)
     for system in results.knobs:
+        yield from on_weakest_emotion(results, system)
         yield from _on_losses(results, system)
 
 # %% ../../nbs/paper/prose.ipynb #119d3c64
@@ -258,7 +282,23 @@ def on_levels(results: TierResults) -> Iterator[Sentence]:
                 highest=alphas[-1],
             )
 
-# %% ../../nbs/paper/prose.ipynb #55183b93
+# %% ../../nbs/paper/prose.ipynb #f5a9f099
+def on_usable(results: TierResults) -> Iterator[Sentence]:
+    """The share of each knob's clips that pass the strict rule at alpha 1, beside the real recordings'."""
+    for system in results.knobs:
+        for rulers in results.rulers(system, "usable_strict"):
+            own, real = (results.figure(system, "usable_strict", rulers, at) for at in ("1", EMOTIONAL))
+            if own.n and real.n:
+                yield sentence(
+                    "At α = 1, a share of {share} of the clips from `{system}` is usable by the strict rule, "
+                    "against {real} of the real recordings.",
+                    f"{results.tier.id} {system} usable",
+                    system=system,
+                    share=as_cell(own, "usable_strict"),
+                    real=as_cell(real, "usable_strict"),
+                )
+
+
 def on_style(results: TierResults, style: str) -> Iterator[Sentence]:
     """The size and the anchor span of one of IEMOCAP's styles."""
     about, count = f"{results.tier.id} {style}", int((results.items["style"] == style).sum())

@@ -187,13 +187,24 @@ def test_the_words_follow_the_intervals(tiers):
     assert prose.against(tiers[0].figure("dips", "eit", "ra_neural", "0.5<0.75"), 0.5) == "below"
 
 
+def test_the_words_name_the_weakest_emotion_and_the_usable_share(tiers):
+    scores = tiers[0].scores[tiers[0].scores["system"].isin(["good", ""])].copy()
+    happy = (scores["role"] == "output") & (scores["emotion"] == "happy")
+    scores.loc[happy, ["ra_neural", "mos"]] = 0.5, 1.0
+    results = TierResults(tiers[0].tier, tiers[0].settings, scores, tiers[0].reported)
+    said = [*prose.on_weakest_emotion(results, "good"), *prose.on_usable(results)]
+    text = " ".join(each.html.striptags() for each in said)
+    assert "for good is happy by ra_neural (0.50 [0.50, 0.50])." in text
+    assert "a share of 0.67 [0.67, 0.67] of the clips from good" in text and "against 1.00" in text
+
+
 def test_a_runaway_transcript_is_named_wherever_it_moves_a_figure(tiers):
     scores = tiers[0].scores[tiers[0].scores["system"].isin(["good", ""])].copy()
     clip = scores.index[scores["alpha"] == 1][0]
     scores.loc[clip, "transcript"] = scores.loc[clip, "text"] * 109  # a CER of 108, among 108 items
     results = TierResults(tiers[0].tier, tiers[0].settings, scores, tiers[0].reported)
     text = " ".join(each.html.striptags() for each in prose.on_ladder(results, "good"))
-    assert "and worst at 1, with 1.000" in text and "are 1 at α = 1" in text
+    assert "and worst at 1, with 1.000" in text and "in 1 of these transcripts (1 at α = 1)" in text
     assert "capped CER (unknown) is best at α = 1" in text
     for table in (across.summary_table([results]), evidence_table(findings([results]))):
         assert "the CER of good counts runaway transcripts in full (1 at α = 1)" in " ".join(table.notes)
