@@ -73,15 +73,15 @@ def coverage(table, truth):
 def test_coverage_of_a_mean(sizes):
     rows, noise = simulated(sizes, 1)
     rows["value"] = 3 + noise()
-    assert 0.92 <= coverage(mean_intervals(rows, "value", ["tier"]), 3) <= 0.97
+    assert 0.925 <= coverage(mean_intervals(rows, "value", ["tier"]), 3) <= 0.965
     assert coverage(mean_intervals(rows.drop(columns="speaker"), "value", ["tier"]), 3) < 0.6
 
 
-@pytest.mark.parametrize(("truth", "least"), [(0.5, 0.92), (0.8, 0.88)])
+@pytest.mark.parametrize(("truth", "least"), [(0.5, 0.925), (0.8, 0.88)])
 def test_coverage_of_a_share(truth, least):
     rows, noise = simulated(EVEN, 2)
     rows["value"] = noise() < stats.norm.ppf(truth)
-    assert least <= coverage(mean_intervals(rows, "value", ["tier"], share=True), truth) <= 0.97
+    assert least <= coverage(mean_intervals(rows, "value", ["tier"], share=True), truth) <= 0.965
 
 
 @pytest.mark.parametrize("sizes", [EVEN, UNEVEN])
@@ -92,4 +92,4 @@ def test_coverage_of_normalised_ra(sizes):
         estimate(rows.assign(value=level + voice + 0.3 * noise()), ["tier"]) for level in (0, 0.6, 1)
     )
     ratios = ratio_intervals(output - neutral, emotional - neutral)
-    assert 0.92 <= coverage(ratios, 0.6) <= 0.97
+    assert 0.925 <= coverage(ratios, 0.6) <= 0.965

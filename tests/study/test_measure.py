@@ -210,7 +210,7 @@ def test_bad_recordings_are_named_and_measured_once_mended(root, ravdess, calls)
     failed = scores[scores["error"].str.contains(":") & (scores["role"] == "real_emotional")]
     assert failed["error"].str.partition(":")[0].tolist() == ["missing", "corrupt", "silent"]
     assert scores["ra_is09"][~scores["item"].isin(failed["item"])].notna().all()
-    assert len(scores) == 48
+    assert len(scores) == 48 and any_failed(scores)
     forget(calls)
     measure("ravdess", settings)
     assert not calls
@@ -235,6 +235,7 @@ def test_without_stored_scores_fresh_names_a_recording_that_has_gone(root, ravde
     (root / "scores" / "ravdess.csv").rename(root / "ravdess.csv")
     scores = measure("ravdess", settings, fresh=True)
     assert scores["error"][scores["item"] == SAD].str.contains("missing").all()
+    assert any_failed(scores)
     assert checksum_faults(root / "scores") == []
     pd.testing.assert_frame_equal(measure("ravdess", settings, fresh=True), scores)
 
