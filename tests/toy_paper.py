@@ -8,9 +8,6 @@ import pandas as pd
 from toy_study import REPOSITORY, project
 
 from paperlib.formats.scores import clean_scores
-from paperlib.study.bench import bench_for
-from paperlib.study.store import save_scores
-from paperlib.study.tiers import TIERS, tier_items
 
 TOY_RANKERS = "ra_is09 = toy_models:score\nra_neural = toy_models:score"
 TOY_SYSTEMS = "identity = builtin\nknob = toy_models:convert\ngain = builtin"
@@ -65,13 +62,3 @@ def made_up(items, systems, alphas, noise=0.02):
     for column in ("mos", "secs"):
         scores[column] += 0.1 * noise * random.normal(size=len(scores)) * (scores["role"] == "output")
     return clean_scores(scores.assign(loudness=-25.0).fillna({"transcript": ""}))
-
-
-def store(tier, settings, knob=working, speakers=12, noise=0.02, edit=lambda scores: scores):
-    """Store made-up scores for the first speakers of a tier, signed as the settings would sign them."""
-    items = tier_items(TIERS[tier], settings)
-    items = items[items["speaker"].isin(sorted(set(items["speaker"]))[:speakers])]
-    systems = {name: unmoved if name in ("identity", "gain") else knob for name in settings.systems}
-    scores = edit(made_up(items, systems, settings.alphas, noise))
-    scores.attrs["signatures"] = bench_for(tier, settings).signatures
-    save_scores(tier, scores, settings)
