@@ -91,7 +91,7 @@ def differences(results: TierResults) -> pd.DataFrame:
     pairs = pairs.rename(columns=swapped | {new: old for old, new in swapped.items()})
     return pairs.assign(**{name: -pairs[name] for name in ("value", "low", "high")})
 
-# %% ../../nbs/paper/tier_section.ipynb #b5fa6b1b
+# %% ../../nbs/paper/tier_section.ipynb #5092c04d
 _LADDER = ["mos", "cer", "secs", "ra", "ra_norm"]
 _BANDS = "Bands are 95% intervals."
 
@@ -226,10 +226,7 @@ class TierSection:
         quality = pairs["metric"].isin(["mos", "cer", "secs"]) & pairs["at"].isin(["0", "1"])
         shown = pairs[pairs["metric"].str.match("eit|ordered") | quality]
         yield self.part.heading("System against system")
-        yield self.part.say(
-            "Each knob is set against every other system within items, which gives a far tighter interval "
-            "than the gap between two means."
-        )
+        yield self.part.say("Each knob is set against every other system, on the items that both have.")
         table, metrics = tier_tables.paired_table(shown, self._ours), list(shown["metric"].unique())
         yield from self._table(table, self._ours, metrics, folded=len(self.results.knobs) < 2)
 
