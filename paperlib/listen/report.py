@@ -22,7 +22,7 @@ from ..report.labels import interval_note
 from ..report.tables import Cell, Table, sizes
 from ..report.templates import render
 
-# %% ../../nbs/listen/report.ipynb #2b4c5d7d
+# %% ../../nbs/listen/report.ipynb #4a40e4c2
 QUESTION_NAMES = {"more": "EIT pair", "most": "BWS, most", "least": "BWS, least", "follows": "true or false"}
 
 
@@ -40,9 +40,8 @@ def _wide(rows: pd.DataFrame, keys: dict[str, str]) -> pd.DataFrame:
     """A row for each of `keys`, a column for each `at`, and the items counted: a range, if they differ."""
     lines = []
     for names, own in rows.assign(cell=_cells(rows)).groupby(list(keys), sort=False):
-        count = sizes(own.n.min(), own.n.max())
         lines.append(
-            dict(zip([*keys.values(), *own["at"], "Items"], [*names, *own.cell, count], strict=True))
+            dict(zip([*keys.values(), *own["at"], "Items"], [*names, *own.cell, sizes(own.n)], strict=True))
         )
     table = pd.DataFrame(lines)[[*keys.values(), *sorted(rows["at"].unique(), key=_position), "Items"]]
     return table.sort_values("System", kind="stable")

@@ -6,7 +6,7 @@
 __all__ = ['Subset', 'subsets', 'sample_notes', 'runaway_notes', 'caveats', 'summary_table', 'reported_table', 'order_table',
            'across_section']
 
-# %% ../../nbs/paper/across.ipynb #1aa63d71
+# %% ../../nbs/paper/across.ipynb #fc572e12
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,10 +17,10 @@ from .part import Part, Sentence, sentence
 from .prose import joined, widest_eit
 from .results import REPORTED_NOTES, TierResults, as_cell, listed
 from ..protocols.slices import ALL
-from ..report.labels import METRICS, interval_note, notes_for, runaway_places, select
+from ..report.labels import METRICS, in_turn, interval_note, notes_for, runaway_places, select
 from ..report.tables import NO_VALUE, Table
 from ..report.tier_figures import eit_figure
-from ..report.tier_tables import grid, in_turn
+from ..report.tier_tables import grid
 
 # %% ../../nbs/paper/across.ipynb #46949c75
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _with_unmeasured(frame: pd.DataFrame, tiers: Sequence[TierResults]) -> pd.Da
 def _rulers(rows: pd.DataFrame, provenance: str) -> str:
     return listed(rows["ruler"][rows["provenance"] == provenance])
 
-# %% ../../nbs/paper/across.ipynb #9d0c3d9e
+# %% ../../nbs/paper/across.ipynb #ebaf1ecc
 def summary_table(tiers: Sequence[TierResults]) -> Table:
     """The knobs' main figures in every tier."""
     knobs = [system for results in tiers for system in results.knobs]
@@ -148,10 +148,8 @@ def summary_table(tiers: Sequence[TierResults]) -> Table:
     if knobs:
         rows = pd.concat(_ours(tiers, _METRICS))
         rows = rows[rows["system"].isin(knobs)].reset_index(drop=True)
-        frame, notes = (
-            _headline(rows),
-            [*interval_note(rows["over"]), *sample_notes(tiers), *runaway_notes(tiers)],
-        )
+        frame = _headline(rows)
+        notes = [*interval_note(rows["over"]), *sample_notes(tiers), *runaway_notes(tiers)]
         caption = (
             f"Measured with {_rulers(rows, 'measured')}. Each figure is at the alpha that its heading "
             "names, and n counts items."

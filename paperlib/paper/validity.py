@@ -23,7 +23,7 @@ from ..study.tiers import TIERS
 from ..study.training import with_seen
 from ..study.validity import LISTENERS, gauges, level_order, listener_agreement, real_recordings
 
-# %% ../../nbs/paper/validity.ipynb #8e273724
+# %% ../../nbs/paper/validity.ipynb #56d7306c
 ORDER, AGREEMENT, UNUSED = "validity", "listener_agreement", "left_out"
 _CHANCE = {ORDER: 0.5, AGREEMENT: 0.0}
 
@@ -47,14 +47,10 @@ def _cell(row: pd.Series) -> Cell:
     return Cell(row["value"], row["low"], row["high"], marks=DOUBTED * doubted)
 
 
-def _sizes(counts: pd.Series) -> str:
-    return sizes(counts.min(), counts.max())
-
-
 def _line(tier: str, part: str) -> str:
     return f"{TIERS[tier].name} {part.removeprefix('emotion=')}".removesuffix(" all")
 
-# %% ../../nbs/paper/validity.ipynb #22f1ae7f
+# %% ../../nbs/paper/validity.ipynb #abf252ba
 @dataclass(frozen=True)
 class Validity:
     """What `real_figures` returns, ready to be shown."""
@@ -105,7 +101,7 @@ class Validity:
                 cells = [self.cell(metric, tier, gauge, part) for gauge in self.gauges]
                 frame[_line(tier, part) if metric == ORDER else "ρ with listeners"] = [
                     *cells,
-                    _sizes(rows["n"]),
+                    sizes(rows["n"]),
                 ]
         caption = (
             "Measured on real recordings: the share of pairs of levels in order (chance 0.5, n pairs), and "
@@ -121,7 +117,7 @@ class Validity:
         lines = [
             [TIERS[tier].name, part.removeprefix("emotion=")]
             + [self.cell(metric, tier, gauge, part) for gauge in shown]
-            + [_sizes(own["n"])]
+            + [sizes(own["n"])]
             for (tier, part), own in rows.groupby(["tier", "slice"])
         ]
         return Table(
@@ -169,7 +165,7 @@ class Validity:
         figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=len(legend))
         return figure
 
-# %% ../../nbs/paper/validity.ipynb #467e54d5
+# %% ../../nbs/paper/validity.ipynb #cb03ddaf
 _SHIFTS = {"ra_shift_size": "size", "ra_shift": "bias"}
 
 
@@ -186,7 +182,7 @@ def response_table(responses: pd.DataFrame) -> Table:
     }
     columns = [f"{ranker} {name}" for ranker in sorted(set(responses["ruler"])) for name in _SHIFTS.values()]
     lines = [
-        [disturbance.label, *(cells.get((name, column), NO_VALUE) for column in columns), _sizes(own["n"])]
+        [disturbance.label, *(cells.get((name, column), NO_VALUE) for column in columns), sizes(own["n"])]
         for name, disturbance in DISTURBANCES.items()
         if len(own := responses[responses["system"] == name])
     ]

@@ -19,7 +19,7 @@ from markupsafe import Markup, escape
 from ..files import write_text
 from ..formats.table import write_table
 
-# %% ../../nbs/report/tables.ipynb #23b3b56f
+# %% ../../nbs/report/tables.ipynb #bc679ef3
 NO_VALUE = "–"
 
 
@@ -56,9 +56,11 @@ class Cell:
         return f"{self.figure} {self.interval}".rstrip()
 
 
-def sizes(smallest: float, largest: float) -> str:
-    """The n of a line whose cells rest on these many things at least and at most, as a CSV can hold it."""
-    return "–".join(dict.fromkeys(number(count, 0).replace(",", "") for count in (smallest, largest)))
+def sizes(counts: pd.Series) -> str:
+    """The n of a line, from its cells' counts: one number, or their range. A dash if none is known."""
+    if counts.isna().all():
+        return NO_VALUE
+    return "–".join(dict.fromkeys(f"{count:.0f}" for count in (counts.min(), counts.max())))
 
 # %% ../../nbs/report/tables.ipynb #bfc97f86
 _LATEX = str.maketrans(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['metric_figure', 'level_figure', 'bws_figure', 'eit_figure']
 
-# %% ../../nbs/report/tier_figures.ipynb #06f38486
+# %% ../../nbs/report/tier_figures.ipynb #69bc71b0
 import math
 import textwrap
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from ..protocols.clips import EMOTIONAL, NEUTRAL
 from ..protocols.slices import ALL
 from .figures import MARKERS, PALETTE, house_style
-from .labels import ANCHORS, METRICS, select
+from .labels import ANCHORS, METRICS, in_turn, select
 
 # %% ../../nbs/report/tier_figures.ipynb #7d3b08a2
 _PANEL_INCHES = (2.7, 2.3)
@@ -163,7 +163,7 @@ def bws_figure(summary: pd.DataFrame, slice: str = ALL) -> Figure:
         axes.set(ylabel=METRICS["bws"], title=_short(str(ruler)), ylim=(-1.08, 1.08))
     return _with_legend(figure)
 
-# %% ../../nbs/report/tier_figures.ipynb #7fa2c413
+# %% ../../nbs/report/tier_figures.ipynb #adbb5c6d
 def _dots(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, places: pd.Index, column: str) -> None:
     """A dot with whiskers for each system, side by side at each place."""
     systems = rows.groupby("label", sort=False)
@@ -188,9 +188,7 @@ def eit_figure(summary: pd.DataFrame, slice: str = ALL, by: str | None = None) -
         at=rows["at"].mask(rows["alpha_name"] != "", rows["alpha_name"].str.replace("<", " < "))
     )
     column = "part" if by else "at"
-    panels = rows.sort_values(
-        "ruler", key=lambda rulers: pd.Series(pd.factorize(rulers)[0]), kind="stable"
-    ).groupby(["ruler", "at"] if by else ["ruler"], sort=False)
+    panels = in_turn(rows, "ruler").groupby(["ruler", "at"] if by else ["ruler"], sort=False)
     figure, all_axes = _panels(len(panels), across=3)
     for axes, (names, panel) in zip(all_axes, panels, strict=True):
         _dots(axes, summary, panel, pd.Index(panel[column].unique()), column)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'measure']
 
-# %% ../../nbs/study/measure.ipynb #8a7d06b8
+# %% ../../nbs/study/measure.ipynb #a3872f3e
 import logging
 from collections.abc import Sequence
 from functools import cache
@@ -27,7 +27,7 @@ from paperlib.study.store import (
     project_settings,
     refuse_stale,
     save_scores,
-    scores_folder,
+    scores_path,
     stale,
 )
 from .tiers import fault_of, frozen_list, has_audio
@@ -86,7 +86,7 @@ def _fill_gaps(
         save_scores(bench.stored_as, stored, bench.settings)
     return stored
 
-# %% ../../nbs/study/measure.ipynb #c8baa605
+# %% ../../nbs/study/measure.ipynb #c5a08f2d
 def _renew(
     bench: Bench, items: pd.DataFrame, stored: pd.DataFrame | None, systems: Sequence[str]
 ) -> pd.DataFrame | None:
@@ -96,7 +96,7 @@ def _renew(
             "Any stored scores are kept."
         )
     if stored is not None and len(lost := _unreadable_now(stored, items)):
-        file = scores_folder(bench.settings) / f"{bench.stored_as}.csv"
+        file = scores_path(bench.stored_as, bench.settings)
         raise PaperlibError(
             f"Items of {bench.tier.id} that have stored scores, and a recording that can't be measured now: "
             f"{lost.index.nunique()} (first {lost.index[0]}, {lost.iloc[0]}). The scores are kept. "

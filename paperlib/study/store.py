@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SUMS', 'ROW_KEY', 'project_root', 'project_settings', 'trains_anew', 'scores_folder', 'record_checksums',
-           'checksum_faults', 'recording_names', 'portable', 'save_scores', 'load_scores', 'stale', 'refuse_stale',
-           'caching_in', 'afresh']
+           'checksum_faults', 'recording_names', 'portable', 'scores_path', 'save_scores', 'load_scores', 'stale',
+           'refuse_stale', 'caching_in', 'afresh']
 
 # %% ../../nbs/study/store.ipynb #d10eff43
 import os
@@ -100,17 +100,22 @@ def portable(scores: pd.DataFrame) -> pd.DataFrame:
     )
     return stored.round(_DECIMALS).sort_values(ROW_KEY, ignore_index=True)
 
-# %% ../../nbs/study/store.ipynb #a8d9b031
+# %% ../../nbs/study/store.ipynb #894fdc5b
+def scores_path(name: str, settings: Settings) -> Path:
+    """The file of the scores that are stored as `name`."""
+    return scores_folder(settings) / f"{name}.csv"
+
+
 def save_scores(name: str, scores: pd.DataFrame, settings: Settings) -> None:
     """Store clean scores, with the signatures in their `attrs`, as `NAME.csv`."""
-    path = scores_folder(settings) / f"{name}.csv"
+    path = scores_path(name, settings)
     write_scores(portable(scores), path)
     record_checksums([path, signatures_path(path)])
 
 
 def load_scores(name: str, settings: Settings) -> pd.DataFrame | None:
     """The scores stored as `NAME.csv`, or None. Whether they are stale is `refuse_stale`'s question."""
-    path = scores_folder(settings) / f"{name}.csv"
+    path = scores_path(name, settings)
     if not path.exists():
         return None
     scores = read_scores(path)
