@@ -184,7 +184,7 @@ def test_every_item_ends_right_through_faults_and_a_kill():
     assert not bought & {parts[number_of(call)]["judge"]["request"] for call in server.calls[before:]}
 
 
-def test_ctrl_c_keeps_the_replies_that_were_on_their_way():
+def test_ctrl_c_keeps_the_replies_that_were_on_their_way(ctrl_c):
     make_input(10)
 
     def respond(call):
@@ -194,9 +194,8 @@ def test_ctrl_c_keeps_the_replies_that_were_on_their_way():
         return even_is_true(call)
 
     with FakeGemini(respond, latency=0.05) as server:
-        restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
         command = [*COMMAND, *FILES, *server.flags()]
-        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore)
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         assert "Traceback" not in process.communicate(timeout=120)[1]
         assert process.returncode == 130 and len(server.calls) < 30
         assert [path.name for path in cache_dir().glob("replies.*")] == ["replies.sqlite"]  # whole, to copy

@@ -51,7 +51,7 @@ def is_gone(process):
         return True
 
 
-def test_a_run_killed_and_then_interrupted_resumes_to_the_same_scores():
+def test_a_run_killed_and_then_interrupted_resumes_to_the_same_scores(ctrl_c):
     killed = start("resumed")
     wait_for(lambda: calls() > 15)
     workers = killed.children(recursive=True)
