@@ -16,8 +16,8 @@ from ..corpora.catalogue import CORPORA
 from .part import Part, Sentence, sentence
 from .prose import joined, widest_eit
 from .results import REPORTED_NOTES, TierResults, as_cell, listed
-from ..protocols.slices import ALL
-from ..report.labels import METRICS, in_turn, interval_note, notes_for, runaway_places, select
+from ..protocols.slices import ALL, in_turn
+from ..report.labels import METRICS, interval_note, notes_for, runaway_places, select
 from ..report.tables import NO_VALUE, Table
 from ..report.tier_figures import eit_figure
 from ..report.tier_tables import grid

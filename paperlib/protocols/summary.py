@@ -17,7 +17,7 @@ from .clips import EMOTIONAL, NEUTRAL, OUTPUT, Clips, prepare
 from .intervals import Estimate, estimate, intervals, ratio_intervals
 from .notices import notices
 from .observations import Observed, observe
-from .slices import DEFAULT_SLICES, sliced, slicings
+from .slices import DEFAULT_SLICES, in_turn, sliced, slicings
 from ..settings import Settings
 
 # %% ../../nbs/protocols/summary.ipynb #890f2964
@@ -105,9 +105,7 @@ def _alpha_names(clips: Clips) -> pd.DataFrame:
 def summarise_clips(clips: Clips, by: Sequence[str] = DEFAULT_SLICES) -> pd.DataFrame:
     """The summary of prepared clips, with nothing logged."""
     summary = pd.concat([_slicing(clips, column) for column in slicings(clips, by)], ignore_index=True)
-    summary = summary.iloc[np.argsort(pd.factorize(summary["system"])[0], kind="stable")].reset_index(
-        drop=True
-    )
+    summary = in_turn(summary, "system").reset_index(drop=True)
     over = summary["over"].where(summary["low"].notna(), "")
     summary = summary.assign(n=summary["n"].astype(int), over=over.astype("str"))
     if "alpha_name" not in clips.scores:

@@ -18,9 +18,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..protocols.clips import EMOTIONAL, NEUTRAL
-from ..protocols.slices import ALL
+from ..protocols.slices import ALL, in_turn
 from .figures import MARKERS, PALETTE, house_style
-from .labels import ANCHORS, METRICS, in_turn, select
+from .labels import ANCHORS, METRICS, select
 
 # %% ../../nbs/report/tier_figures.ipynb #7d3b08a2
 _PANEL_INCHES = (2.7, 2.3)

@@ -13,17 +13,8 @@ import pandas as pd
 
 from ..protocols.clips import EMOTIONAL, NEUTRAL
 from ..protocols.observations import CERS
-from ..protocols.slices import ALL
-from paperlib.report.labels import (
-    METRICS,
-    caveats,
-    digits_for,
-    in_turn,
-    interval_note,
-    marks_for,
-    notes_for,
-    select,
-)
+from ..protocols.slices import ALL, in_turn
+from .labels import METRICS, caveats, digits_for, interval_note, marks_for, notes_for, select
 from .tables import NO_VALUE, Cell, Table, sizes
 from ..settings import Settings
 
