@@ -26,6 +26,27 @@ def test_the_protocol_decides_what_is_not_given(load):
     assert load("[paperlib]\nprotocol = study\ntie = 0.02").tie == 0.02
 
 
+@pytest.mark.parametrize(
+    ("lines", "drops", "named_outside"),
+    [
+        ("", False, (-3, 5)),
+        ("degenerate = auto", False, (-3, 5)),
+        ("degenerate = -3, 5", True, (-3, 5)),
+        ("degenerate = -1, 9", True, (-1, 9)),
+        ("protocol = study", True, (-3, 5)),
+        ("protocol = study\ndegenerate = None", False, (-3, 5)),
+    ],
+)
+def test_only_the_study_or_a_given_range_drops_clips(load, lines, drops, named_outside):
+    settings = load(f"[paperlib]\n{lines}")
+    assert (settings.drops_degenerate, settings.usual_range) == (drops, named_outside)
+    assert (settings.degenerate[1] < 99) == drops
+
+
+def test_the_repositorys_file_drops_no_clip():
+    assert not load_settings(Path(__file__).parents[2] / "settings.ini").drops_degenerate
+
+
 def test_named_levels_stand_in_for_the_lists_that_they_fit(load):
     three = load("[paperlib]\nlevels = calm, tense, furious")
     assert (three.alphas, three.eit, three.bws) == ((1, 2, 3), (1, 2, 3), Settings().bws)

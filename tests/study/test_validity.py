@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -55,7 +56,9 @@ def test_level_order_is_a_plain_count_of_pairs(scores, settings):
         ]
         counted = [0.5 if abs(step) <= 0.01 else step > 0 for step in steps]
         assert found.loc[gauge, ["value", "n"]].tolist() == pytest.approx([np.mean(counted), len(counted)])
-    assert found.loc["ra_neural", "n"] == 12 * 2 * 3 - 2
+    assert found.loc["ra_neural", "n"] == 12 * 2 * 3
+    dropping = real_recordings(scores, "crema_d", replace(settings, degenerate=(-3, 5)))
+    assert level_order(dropping, 0.01).query("slice == 'all' and ruler == 'ra_neural'")["n"].item() == 70
 
 
 def test_level_order_is_the_figure_that_marks_the_tiers_tables(scores, settings):
