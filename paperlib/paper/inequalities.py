@@ -28,13 +28,8 @@ class Inequality:
     def verdict(self) -> str:
         if math.isnan(self.estimate.value):
             return NOT_MEASURED
-        return (
-            HOLDS
-            if self.estimate.low > self.bound
-            else FAILS
-            if self.estimate.high <= self.bound
-            else INCONCLUSIVE
-        )
+        low, high = self.estimate.ends
+        return HOLDS if low > self.bound else FAILS if high <= self.bound else INCONCLUSIVE
 
     def __str__(self) -> str:
         return f"{self.left} > " + f"{self.bound:zg}".replace("-", "−")

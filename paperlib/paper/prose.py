@@ -27,7 +27,8 @@ IN_PROSE = METRICS | {"cer_capped": "capped CER"}
 
 def against(figure: Interval, mark: float) -> str:
     """Where a figure's interval lies."""
-    return "above" if figure.low > mark else "below" if figure.high < mark else "not distinguishable from"
+    low, high = figure.ends
+    return "above" if low > mark else "below" if high < mark else "not distinguishable from"
 
 # %% ../../nbs/paper/prose.ipynb #42865022
 def joined(opening: Sentence, clauses: Sequence[Sentence]) -> list[Sentence]:

@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..protocols.clips import EMOTIONAL
+from ..protocols.intervals import Interval
 from ..report.figures import MARKERS, PALETTE, house_style
 from ..report.labels import DOUBTED, interval_note
 from ..report.tables import NO_VALUE, Cell, Table, sizes
@@ -43,7 +44,7 @@ def real_figures(scores: Mapping[str, pd.DataFrame], settings: Settings) -> pd.D
 
 
 def _cell(row: pd.Series) -> Cell:
-    doubted = not row["low"] > _CHANCE[row["metric"]]
+    doubted = not Interval(*row[list(Interval._fields)]).ends[0] > _CHANCE[row["metric"]]
     return Cell(row["value"], row["low"], row["high"], marks=DOUBTED * doubted)
 
 

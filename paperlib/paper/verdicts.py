@@ -166,9 +166,10 @@ def claims_section(tiers: Sequence[TierResults], found: Sequence[Finding]) -> It
         "The study draws {conclusions} conclusions about its own system; they head the paragraphs below. "
         "We state each as inequalities, and ask whether it is true of the systems measured here. An "
         "inequality holds if its whole interval lies above its bound, fails if none of it does, and is "
-        "otherwise inconclusive. A check holds if all of its inequalities do. Differences are taken within "
-        "items, and the margins are ours. A verdict is about the system and the tiers that it names: it "
-        "neither confirms nor refutes what the study found for its own.",
+        "otherwise inconclusive. Where all items agree there is no interval, and their value decides if "
+        "they are enough for a sign test. A check holds if all of its inequalities do. Differences are "
+        "taken within items, and the margins are ours. A verdict is about the system and the tiers that "
+        "it names: it neither confirms nor refutes what the study found for its own.",
         conclusions=len(CONCLUSIONS),
     )
     for number, words in CONCLUSIONS.items():

@@ -70,7 +70,8 @@ def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
             yield f"Items of untrained emotions, scored by {ranker}'s pooled model: {pooled:,}."
         if own["value"][own["metric"] == "ra_norm"].isna().any():
             yield f"Normalised RA by {ranker} has no value: the anchors' span can't be told from 0."
-    if set(figures["over"]) - {""} == {"items"}:
+    speakers = clips.rows["speaker"][clips.rows["system"].isin(figures["system"][:1])]
+    if speakers.nunique() < MIN_SPEAKERS and (figures["over"] == "items").any():
         yield f"Intervals are over items, as fewer than {MIN_SPEAKERS} speakers are named."
 
 # %% ../../nbs/protocols/notices.ipynb #8f627133

@@ -170,7 +170,7 @@ def caveats(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
 
 def interval_note(over: pd.Series) -> list[str]:
     """A sentence on the intervals, from the `over` column of the rows shown. None if they have none."""
-    few = f"over items where there are fewer than {MIN_SPEAKERS} speakers"
+    few = f"over items where there are fewer than {MIN_SPEAKERS} speakers or their means agree"
     kinds = [
         words
         for kind, words in (("speakers", "clustered by speaker"), ("items", few))

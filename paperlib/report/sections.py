@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..protocols.clips import EMOTIONAL
+from ..protocols.intervals import Interval
 from ..protocols.ranking import eit_labels
 from ..protocols.slices import ALL
 from . import tier_figures, tier_tables
@@ -45,7 +46,8 @@ class Headline:
 
 def verdict(ranker: str, share: Cell, items: int) -> str:
     """A sentence on an ordered share."""
-    trend = "rises" if share.low > 0.5 else "falls" if share.high < 0.5 else "is not shown to rise"
+    low, high = Interval(share.value, share.low, share.high, items, "").ends
+    trend = "rises" if low > 0.5 else "falls" if high < 0.5 else "is not shown to rise"
     return (
         f"By {ranker}, intensity {trend} with α: {share} of pairs are in order (chance 0.5, n = {items:,})."
     )

@@ -45,12 +45,15 @@ class Cell:
 
     @property
     def interval(self) -> str:
-        """`[low, high]`, or nothing."""
-        return (
-            ""
-            if math.isnan(self.low)
-            else f"[{number(self.low, self.digits)}, {number(self.high, self.digits)}]"
-        )
+        """`[low, high]`, or nothing. Ends that would print alike are rounded outwards."""
+        if not self.low < self.high:
+            return ""
+        low, high = (number(end, self.digits) for end in (self.low, self.high))
+        if low == high:
+            scale = 10**self.digits
+            ends = math.floor(self.low * scale), math.ceil(self.high * scale)
+            low, high = (number(end / scale, self.digits) for end in ends)
+        return f"[{low}, {high}]"
 
     def __str__(self) -> str:
         return f"{self.figure} {self.interval}".rstrip()

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from ..protocols.clips import EMOTIONAL
-from ..protocols.intervals import MIN_SPEAKERS, Floats, estimate, intervals
+from ..protocols.intervals import MIN_SPEAKERS, Floats, estimate, intervals, with_width
 from ..protocols.levels import level_pairs, level_ranks
 from ..protocols.naming import ranker_columns
 from ..rulers.ratings import read_ratings
@@ -70,11 +70,9 @@ def _spearman(pairs: Floats) -> float:
 
 def _with_interval(value: float, without: Floats) -> dict[str, object]:
     count = len(without)
-    if count < MIN_SPEAKERS:
-        return {"value": value, "low": np.nan, "high": np.nan, "over": ""}
-    half = stdtrit(count - 1, 0.975) * without.std() * np.sqrt(count - 1)
-    low, high = np.clip([value - half, value + half], -1, 1)
-    return {"value": value, "low": low, "high": high, "over": "speakers"}
+    half = stdtrit(count - 1, 0.975) * without.std() * np.sqrt(count - 1) if count >= MIN_SPEAKERS else np.nan
+    low, high = map(float, with_width(*np.clip([value - half, value + half], -1, 1)))
+    return {"value": value, "low": low, "high": high, "over": "" if np.isnan(low) else "speakers"}
 
 
 def _agreements(rows: pd.DataFrame, gauge: str) -> Iterator[dict[str, object]]:

@@ -194,7 +194,7 @@ def test_the_words_name_the_weakest_emotion_and_the_usable_share(tiers):
     results = TierResults(tiers[0].tier, tiers[0].settings, scores, tiers[0].reported)
     said = [*prose.on_weakest_emotion(results, "good"), *prose.on_usable(results)]
     text = " ".join(each.html.striptags() for each in said)
-    assert "for good is happy by ra_neural (0.50 [0.50, 0.50])." in text
+    assert "for good is happy by ra_neural (0.50)." in text
     assert "a share of 0.67 [0.67, 0.67] of the clips from good" in text and "against 1.00" in text
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scored import EMOTIONAL, NEUTRAL, Figures, anchors, ladders
+from scored import EMOTIONAL, GRID, NEUTRAL, Figures, anchors, ladders
 
 from paperlib.protocols.intervals import estimate, mean_interval, mean_intervals, ratio_intervals
+from paperlib.protocols.paired import between_alphas, between_systems
 
 TIERS = 2000  # a true coverage of 0.95 is then measured to within ±0.01
 EVEN, UNEVEN = [20] * 7, [4, 8, 12, 20, 24, 32, 40]
@@ -49,6 +50,36 @@ def test_one_value_has_no_interval_and_none_has_no_mean():
     one, none = mean_interval([3, np.nan]), mean_interval([])
     assert (one.value, one.n, none.n) == (3, 1, 0)
     assert np.isnan([one.low, one.high, none.value]).all()
+
+
+@pytest.mark.parametrize("speakers", [None, list("abcdef")])
+@pytest.mark.parametrize(
+    ("value", "share"), [(0, False), (-1, False), (0.1, False), (0.5, True), (2 / 3, True)]
+)
+def test_items_that_agree_have_no_interval(value, share, speakers):
+    ours = mean_interval([value, value + 1e-12] * 3, speakers, share=share)
+    assert ours.value == pytest.approx(value) and np.isnan([ours.low, ours.high]).all()
+
+
+def test_speakers_whose_means_agree_give_way_to_items():
+    values = [1, 0] * 5
+    ours = mean_interval(values, np.repeat(list("abcde"), 2), share=True)
+    assert (ours.low, ours.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+    assert ours.over == "items"
+
+
+@pytest.mark.parametrize("items", [2, 3, 7])
+@pytest.mark.parametrize("slope", [0, 1])
+def test_no_figure_of_agreeing_items_has_an_interval_of_no_width(items, slope):
+    names = "abcdefg"[:items]
+    one = ladders(GRID, **{item: [slope * alpha for alpha in GRID] for item in names})
+    real = anchors(NEUTRAL, **dict.fromkeys(names, 0.1)), anchors(EMOTIONAL, **dict.fromkeys(names, 0.9))
+    scores = pd.concat([one.assign(system="x"), one.assign(system="y"), *real])
+    scores = scores.assign(speaker=scores["item"], mos=4, secs=1, loudness=-20, text="hi", transcript="hi")
+    figures = Figures(scores)
+    assert figures("ra_norm", system="x")["1"] == pytest.approx((slope - 0.1) / 0.8)
+    for table in (figures.summary, between_systems(scores), between_alphas(scores)):
+        assert len(table) and not (table["high"] - table["low"] < 0.1).any()
 
 
 def simulated(sizes, seed):

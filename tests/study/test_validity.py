@@ -45,6 +45,11 @@ def settings():
     return load_settings(REPOSITORY / "settings.ini")
 
 
+def test_a_perfect_correlation_has_no_interval(scores):
+    found = listener_agreement(scores.assign(listeners=scores["ra_neural"])).query("ruler == 'ra_neural'")
+    assert np.allclose(found["value"], 1) and found[["low", "high"]].isna().all(axis=None)
+
+
 def test_level_order_is_a_plain_count_of_pairs(scores, settings):
     real = real_recordings(scores, "crema_d", settings)
     found = level_order(real, 0.01).query("slice == 'all'").set_index("ruler")
