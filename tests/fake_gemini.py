@@ -49,20 +49,23 @@ class Fault:
     delay: float | None = None
     quota: str = "GenerateRequestsPerMinutePerProjectPerModel"
     hang: float | None = None
+    code: str | None = None  # OpenAI's, in place of the status
 
     def body(self):
         details = []
-        if self.status == 429:
+        if self.status == 429 and self.quota:
             details.append({"@type": _RPC + "QuotaFailure", "violations": [{"quotaId": self.quota}]})
         if self.delay is not None:
             details.append({"@type": _RPC + "RetryInfo", "retryDelay": f"{self.delay}s"})
         names = {400: "INVALID_ARGUMENT", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED"}
         status = names.get(self.status, "UNAVAILABLE")
-        return {"error": {"code": self.status, "message": self.message, "status": status, "details": details}}
+        code = self.code or self.status
+        return {"error": {"code": code, "message": self.message, "status": status, "details": details}}
 
 
 _RPC = "type.googleapis.com/google.rpc."
 DAILY_QUOTA = Fault(429, "Quota exceeded.", delay=0.01, quota="GenerateRequestsPerDayPerProjectPerModel")
+SPENDING_CAP = Fault(429, "Your project has exceeded its monthly spending cap.", quota="")
 
 
 def _either(value, camel, snake):
@@ -76,6 +79,7 @@ class FakeGemini:
         self.respond, self.served, self.latency, self.usage, self.keep = respond, served, latency, usage, keep
         self.calls, self.paths, self.files, self.jobs = [], [], {}, {}
         self.batch_state, self.after_create = "BATCH_STATE_SUCCEEDED", None
+        self.batch_error = self.before_create = None
         self.in_flight = self.most_in_flight = 0
         self._attempts, self._lock = Counter(), threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -183,6 +187,8 @@ class FakeGemini:
         return response
 
     def create_job(self, model, batch):
+        if self.before_create:
+            return self.before_create
         lines = []
         for line in map(json.loads, self.files[batch["inputConfig"]["fileName"]].splitlines()):
             outcome = self.generate(model, line["request"])
@@ -200,7 +206,9 @@ class FakeGemini:
         metadata = {**self.jobs[name], "state": self.batch_state}
         if self.batch_state != "BATCH_STATE_SUCCEEDED":
             del metadata["output"]
-        return {"name": name, "metadata": metadata}
+        return {"name": name, "metadata": metadata} | (
+            {"error": self.batch_error} if self.batch_error else {}
+        )
 
 
 class _Server(ThreadingHTTPServer):

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..instruct.client import Client
 from ..instruct.cost import Price
-from ..instruct.options import KEY_VARIABLES, Options
+from ..instruct.options import KEY_VARIABLES, MODEL, Options
 
 # %% ../../nbs/cli/asking.ipynb #d30a22f7
 def spellings(flag: str) -> list[str]:
@@ -45,7 +45,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         f"default: {', '.join(KEY_VARIABLES['gemini'])}; for openai, OPENAI_API_KEY",
         metavar="KEY",
     )
-    add("--model_name", "default: %(default)s", dest="model", default=Options.model)
+    add("--model_name", f"default: {MODEL}", dest="model")
     add(
         "--num_workers",
         "requests in flight (default: %(default)s)",

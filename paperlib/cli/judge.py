@@ -8,16 +8,20 @@ __all__ = ['log', 'configure', 'run']
 # %% ../../nbs/cli/judge.ipynb #14d0cfa0
 import argparse
 import logging
-import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from .asking import add_options, client_from, spellings
 from ..errors import PaperlibError
+from ..files import cache_dir
 from ..instruct.judge import estimate_lines, judge_lines, official_figures
 from paperlib.instruct.lines import (
+    EARLIER,
     TASKS,
+    Line,
     by_judge,
     check_output,
     clip_path,
@@ -26,6 +30,7 @@ from paperlib.instruct.lines import (
     to_trials,
     write_lines,
 )
+from ..instruct.merge import merge_lines, read_earlier
 from ..instruct.rubric import load_rubric
 from ..signatures import name_of
 
@@ -49,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser)
 
 # %% ../../nbs/cli/judge.ipynb #42211064
-def _notices(trials: pd.DataFrame, asked: pd.DataFrame, model: str) -> None:
+def _run_notices(asked: pd.DataFrame, model: str) -> None:
     for status, rows in asked[asked["status"] != "ok"].groupby("status"):
         first = rows.iloc[0]
         fix = " Relative paths start at the working folder." if status == "missing audio" else ""
@@ -59,6 +64,9 @@ def _notices(trials: pd.DataFrame, asked: pd.DataFrame, model: str) -> None:
         log.warning(
             "Asked for %s, and served by %s. Compare only one judge's scores.", model, ", ".join(others)
         )
+
+
+def _file_notices(trials: pd.DataFrame) -> None:
     if len(by_judge(trials)) > 1:
         log.warning(
             "Several judges gave these verdicts, so each has its own figures. --served MODEL leaves one."
@@ -69,8 +77,26 @@ def _notices(trials: pd.DataFrame, asked: pd.DataFrame, model: str) -> None:
         log.warning("Parts that repeat an earlier line's id, and are counted again: %d.", repeated)
 
 # %% ../../nbs/cli/judge.ipynb #2a9a2ea0
-def _holds_verdicts(path: Path) -> bool:
-    return path.exists() and bool(re.search(rb'"gemini_score": ?(true|false)', path.read_bytes()))
+def _add(path: Path, judged: list[Line], tasks: Sequence[str], fruitless: bool) -> list[Line]:
+    from filelock import FileLock
+
+    with FileLock(cache_dir() / "asking" / "output.lock"):
+        earlier = read_earlier(path, judged, tasks)
+        if fruitless and earlier and to_trials(earlier)["verdict"].count():
+            raise PaperlibError(f"Nothing was judged, so the earlier verdicts in {path} are left there.")
+        merged, fates = merge_lines(earlier, judged, tasks)
+        write_lines(merged, path)
+    if fates["kept"]:
+        log.warning(
+            "Earlier verdicts that this run did not renew, kept and in the figures: %d.", fates["kept"]
+        )
+    if fates["moved"]:
+        log.warning(
+            "Verdicts of another instruction, clip or judge, moved to %s and not counted: %d.",
+            EARLIER,
+            fates["moved"],
+        )
+    return merged
 
 
 def run(args: argparse.Namespace) -> int:
@@ -80,6 +106,7 @@ def run(args: argparse.Namespace) -> int:
         raise PaperlibError(f"{args.input_jsonl}: no line has {args.instruction_type}.")
     client, clips = client_from(args), (clip_path(part) for _, _, part in parts(lines))
     check_output(args.output_jsonl, [args.input_jsonl, args.prompt_file, client.store.path, *clips])
+    read_earlier(args.output_jsonl, lines, tasks)
     if args.dry_run:
         print(estimate_lines(lines, client, rubric, tasks))
         return 0
@@ -89,14 +116,14 @@ def run(args: argparse.Namespace) -> int:
         if client.bought:
             log.info("%s", client.account())
         raise
-    trials = to_trials(judged)
-    asked = trials[trials["task"].isin(tasks)]
-    _notices(trials, asked, client.options.name)
+    asked = to_trials(judged).loc[lambda trials: trials["task"].isin(tasks)]
+    _run_notices(asked, client.options.name)
+    models = Counter(part["judge"]["model"] for _, _, part in parts(judged, tasks))
+    for name in models.keys() - {client.options.name}:
+        log.info("Replies that were bought under the name %s, and not again: %d.", name, models[name])
     log.info("%s", client.account())
-    if not (client.bought or asked["verdict"].count()) and _holds_verdicts(args.output_jsonl):
-        raise PaperlibError(
-            f"Nothing was judged, so the earlier verdicts in {args.output_jsonl} are left there."
-        )
-    write_lines(judged, args.output_jsonl)
+    fruitless = not (client.bought or asked["verdict"].count())
+    trials = to_trials(_add(args.output_jsonl, judged, tasks, fruitless))
+    _file_notices(trials)
     print(official_figures(trials))
     return int((asked["status"] != "ok").any())

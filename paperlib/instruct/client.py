@@ -8,14 +8,14 @@ __all__ = ['log', 'REPLIES', 'PATIENCE', 'Client']
 # %% ../../nbs/instruct/client.ipynb #b1ece513
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
 from ..errors import ClipError, PaperlibError
 from ..files import cache_dir
 from .answer import Answer, Parse, name_failure, read_reply
-from .batch import Batches
+from .batch import Batches, Outcome
 from .compatible import Compatible
 from .cost import Budget
 from .estimate import Estimate, estimate_cost
@@ -47,6 +47,11 @@ def _prepare(requests: Sequence[Request], options: Options) -> list[Question | A
     return [prepare(request) for request in requests]
 
 
+def _addressed(answer: Answer, question: Question) -> Answer:
+    """`answer` with `question`, under the name that it was bought under."""
+    return replace(answer, question=replace(question, model=(answer.question or question).model))
+
+
 def _connect(options: Options) -> Service:
     if options.provider == "openai":
         return Compatible(options.name, options.key, str(options.url), options.timeout)
@@ -74,9 +79,22 @@ class Client:
         """Why the run stopped early; "" if it has not."""
         return self._pacer.reason
 
-    def _stored(self, key: str, parse: Parse) -> Answer | None:
-        replies = (reply for reply in self.store.replies(key) if self.options.served in (None, reply.served))
-        return next((answer for reply in replies if (answer := read_reply(reply, parse)).ok), None)
+    def _forms(self, questions: Iterable[Question]) -> dict[str, Question]:
+        """Each question under each of its model's names, by key."""
+        forms = (
+            replace(each, model=name) for each in questions for name in self.options.aliases or [each.model]
+        )
+        return {form.key: form for form in forms}
+
+    def _stored(self, question: Question, parse: Parse) -> Answer | None:
+        answers = (
+            replace(read_reply(reply, parse), question=form)
+            for key, form in self._forms([question]).items()
+            for reply in self.store.replies(key)
+            if self.options.served in (None, reply.served)
+            and self.options.stands_in(form.model, reply.served)
+        )
+        return next((answer for answer in answers if answer.ok), None)
 
     def _buy(self, question: Question) -> Reply:
         self._pacer.sleep(0)
@@ -117,7 +135,7 @@ class Client:
         return answer
 
     def _ask_one(self, question: Question, parse: Parse) -> Answer:
-        if stored := self._stored(question.key, parse):  # another run may have bought it meanwhile
+        if stored := self._stored(question, parse):  # another run may have bought it meanwhile
             return stored
         try:
             for _ in range(REPLIES):
@@ -134,29 +152,37 @@ class Client:
 
     def _ask_in_batches(self, todo: dict[str, Question], parse: Parse) -> dict[str, Answer]:
         assert isinstance(self._service, Gemini)
-        batches, answers = Batches(self._service, self.store, self._pacer, self.budget), {}
+        batches, answers = Batches(self._service, self.store, self._pacer, self.budget), dict[str, Answer]()
+        forms = {key: (own, form) for own in todo for key, form in self._forms([todo[own]]).items()}
+
+        def take(outcomes: Iterable[tuple[str, Outcome]]) -> None:
+            for (own, form), outcome in ((forms[key], each) for key, each in outcomes if key in forms):
+                if not isinstance(outcome, Reply):
+                    answers.setdefault(own, name_failure(outcome))
+                elif self.options.stands_in(form.model, outcome.served):
+                    answers[own] = replace(self._received(outcome, parse), question=form)
+
         try:
-            for key, outcome in batches.ask(todo, submit=self.options.batch):
-                answers[key] = (
-                    self._received(outcome, parse) if isinstance(outcome, Reply) else name_failure(outcome)
-                )
+            take(batches.resume(forms))
+            if self.options.batch:
+                take(batches.ask({key: todo[key] for key in todo if key not in answers}))
         except (ClipError, ServiceError, Stopped) as error:
             self._pacer.stop(self._failed(error).detail)  # so the rest is not bought at the full price
         return answers
 
     def _fetch(self, todo: dict[str, Question], parse: Parse) -> dict[str, Answer]:
-        temperature = self._service.temperature  # connects before any thread does
-        for job in self.store.jobs(todo) if self.options.drop_jobs else ():
+        omitted, forms = self._service.omitted, self._forms(todo.values())  # connects before any thread does
+        for job in self.store.jobs(forms) if self.options.drop_jobs else ():
             self.store.forget_job(job)
-        answers = self._ask_in_batches(todo, parse) if self.options.batch or self.store.jobs(todo) else {}
+        answers = self._ask_in_batches(todo, parse) if self.options.batch or self.store.jobs(forms) else {}
 
         def work(key: str) -> None:
             answers[key] = self._ask_one(todo[key], parse)
 
         if left := [key for key in todo if key not in answers]:
             concurrently(work, left, self.options.workers, self._pacer)
-        if self._service.temperature != temperature:
-            log.warning("%s refuses temperature 0, and was asked at its own default.", self.options.name)
+        for field in sorted(self._service.omitted - omitted):
+            log.warning("%s refuses %s, and was asked without it.", self.options.name, field)
         return answers
 
     def ask(self, requests: Sequence[Request], parse: Parse = str.strip) -> list[Answer]:
@@ -167,22 +193,25 @@ class Client:
         prepared = _prepare(requests, self.options)
         questions = {each.key: each for each in prepared if isinstance(each, Question)}
         with self.store.alone(questions):
-            answers = {key: answer for key in questions if (answer := self._stored(key, parse))}
+            answers = {key: answer for key in questions if (answer := self._stored(questions[key], parse))}
             if missing := [key for key in questions if key not in answers]:
                 missing.sort(key=lambda key: len(self.store.replies(key)))
                 answers |= self._fetch({key: questions[key] for key in missing}, parse)
         return [
-            replace(answers[each.key], question=each) if isinstance(each, Question) else each
-            for each in prepared
+            _addressed(answers[each.key], each) if isinstance(each, Question) else each for each in prepared
         ]
 
     def estimate(self, requests: Sequence[Request], parse: Parse = str.strip) -> Estimate:
         """What `ask` would send, and cost. Sends nothing, and needs no key."""
         prepared = _prepare(requests, self.options)
         questions = {each.key: each for each in prepared if isinstance(each, Question)}
-        jobs = [] if self.options.drop_jobs else self.store.jobs(questions)
+        jobs = [] if self.options.drop_jobs else self.store.jobs(self._forms(questions.values()))
         submitted = {key for job in jobs for key in job.questions}
-        todo = [each for key, each in questions.items() if not (key in submitted or self._stored(key, parse))]
+        todo = [
+            each
+            for each in questions.values()
+            if submitted.isdisjoint(self._forms([each])) and not self._stored(each, parse)
+        ]
         unusable = sum(isinstance(each, Answer) for each in prepared)
         return estimate_cost(todo, self.options, len(questions) - len(todo), unusable)
 

@@ -52,6 +52,8 @@ def read_completion(completion: dict[str, Any]) -> Reply:
 class Compatible(Service):
     """A model behind an OpenAI-compatible endpoint, through `openai`."""
 
+    optional = Service.optional | {"response_format": "response.format|json.schema|structured output"}
+
     def __init__(self, model: str, key: str, base_url: str, timeout: float) -> None:
         import openai
 
@@ -64,14 +66,13 @@ class Compatible(Service):
     def _body(self, question: Question, limit: int | None) -> dict[str, Any]:
         schema = question.request.schema
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-        body = {
-            "model": self.model,
-            "messages": [{"role": "user", "content": [_part(part) for part in question.parts()]}],
-            "temperature": self.temperature,
-            "max_completion_tokens": limit,
-            "response_format": shape if schema else None,
-        }
-        return {name: value for name, value in body.items() if value is not None}
+        return self._fields(
+            model=self.model,
+            messages=[{"role": "user", "content": [_part(part) for part in question.parts()]}],
+            temperature=0.0,
+            max_completion_tokens=limit,
+            response_format=shape if schema else None,
+        )
 
     def _send(self, question: Question, limit: int | None) -> Reply:
         import openai
@@ -81,7 +82,7 @@ class Compatible(Service):
             response = self.sdk.chat.completions.with_raw_response.create(**body)
             return self._reply(read_completion(json.loads(response.text)))
         except openai.APIStatusError as error:
-            kind = "quota" if error.code == "insufficient_quota" else kind_of(error.status_code)
+            kind = kind_of(error.status_code, error.response.text)
             raise self.error(kind, error.message, retry_after(error.response.headers)) from None
         except openai.APIConnectionError as error:
             sent = type(error.__cause__).__name__ not in ("ConnectError", "ConnectTimeout")

@@ -28,7 +28,7 @@ class Price:
 
 
 PRICES = {
-    "gemini-2.5-pro": Price(text=1.25, output=10.0, audio=1.25),
+    "gemini-3.8-flash": Price(text=1.50, output=7.50, audio=1.50),
     "gemini-2.5-flash": Price(text=0.30, output=2.50, audio=1.00),
     "gemini-3-flash-preview": Price(text=0.50, output=3.00, audio=1.00),
 }

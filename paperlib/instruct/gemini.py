@@ -55,12 +55,12 @@ def read_response(response: dict[str, Any]) -> Reply:
 def classify(status: int, body: object) -> tuple[str, float | None]:
     """The kind of an error response, and the delay that it asks for."""
     text = json.dumps(body, default=str)
-    if status == 429 and re.search(r'"quotaId": "[^"]*PerDay', text):
-        return "quota", None
-    if status == 400 and re.search("API_KEY|API key|FAILED_PRECONDITION", text):
+    if (kind := kind_of(status, text)) == "refused" and re.search(
+        "API_KEY|API key|FAILED_PRECONDITION", text
+    ):
         return "fatal", None
     delays = re.findall(r'"retryDelay": "(\d+\.?\d*)s"', text)
-    return kind_of(status), max(map(float, delays), default=None)
+    return kind, max(map(float, delays), default=None)
 
 # %% ../../nbs/instruct/gemini.ipynb #5879fe27
 _AS_IT_IS = {
@@ -81,6 +81,7 @@ class Gemini(Service):
         http = httpx.Client(limits=httpx.Limits(max_keepalive_connections=workers), follow_redirects=True)
         options: Any = {"base_url": base_url, "timeout": max(1, round(timeout * 1000)), "httpx_client": http}
         self.sdk: Any = genai.Client(api_key=key, vertexai=False, http_options=options)
+        self._hooks = http.event_hooks["response"]
 
     @contextmanager
     def calling(self) -> Iterator[None]:
@@ -109,6 +110,15 @@ class Gemini(Service):
         with suppress(ServiceError), self.calling():
             self.sdk.files.delete(name=name)
 
+    def job(self, name: str) -> tuple[Any, object]:
+        """A batch job, and its `error`, which the SDK's own object leaves out."""
+        responses: list[Any] = []
+        self._hooks.append(responses.append)
+        try:
+            return self.sdk.batches.get(name=name), responses[-1].json().get("error")
+        finally:
+            self._hooks.pop()
+
     def _part(self, part: str | Clip, inline: bool, uploads: list[str]) -> dict[str, Any]:
         if isinstance(part, str):
             return {"text": part}
@@ -123,17 +133,17 @@ class Gemini(Service):
     def body(self, question: Question, limit: int | None, uploads: list[str]) -> dict[str, Any]:
         """A `GenerateContentRequest` as the API's JSON. Uploaded clips' names join `uploads`."""
         inline = question.size < INLINE_BYTES
-        config = {
-            "temperature": self.temperature,
-            "maxOutputTokens": limit,
-            "responseMimeType": "application/json" if question.request.schema else "text/plain",
-            "responseJsonSchema": question.request.schema,
-        }
+        config = self._fields(
+            temperature=0.0,
+            maxOutputTokens=limit,
+            responseMimeType="application/json" if question.request.schema else "text/plain",
+            responseJsonSchema=question.request.schema,
+        )
         return {
             "contents": [
                 {"role": "user", "parts": [self._part(part, inline, uploads) for part in question.parts()]}
             ],
-            "generationConfig": {name: value for name, value in config.items() if value is not None},
+            "generationConfig": config,
             "safetySettings": _SAFETY,
         }
 

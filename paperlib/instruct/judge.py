@@ -16,6 +16,7 @@ from .answer import Answer
 from .client import Client
 from .estimate import Estimate
 from .lines import FORMAT, TASKS, Line, by_judge, clip_path, parts, to_trials
+from .options import Options
 from .request import Request
 from .rubric import Rubric, load_rubric
 
@@ -28,13 +29,13 @@ def _request(part: dict[str, Any], rubric: Rubric) -> Request | Answer:
     return rubric.request(part["instruction"], clip_path(part))
 
 
-def _record(answer: Answer, model: str, rubric: Rubric) -> dict[str, Any]:
+def _record(answer: Answer, options: Options, rubric: Rubric) -> dict[str, Any]:
     """A part's `judge` field. `request` is the key of its raw replies in the store."""
     record = {
         "format": FORMAT,
         "status": answer.status,
         "detail": answer.detail,
-        "model": model,
+        "model": answer.question.model if answer.question and options.aliases else options.name,
         "served": answer.reply and answer.reply.served,
         "prompt": rubric.name,
         "audio": answer.question and answer.question.clips[0].sha256[:16],
@@ -54,7 +55,7 @@ def judge_lines(
     for part, each in asked:
         answer = next(answers) if isinstance(each, Request) else each
         part["gemini_score"] = answer.value.follows if answer.ok else None
-        part["judge"] = _record(answer, client.options.name, rubric)
+        part["judge"] = _record(answer, client.options, rubric)
     return judged
 
 

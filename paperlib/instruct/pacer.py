@@ -61,12 +61,20 @@ class Pacer:
                     return self.sleep(0)
             self.sleep(wait)
 
+    def heed(self, error: ServiceError) -> None:
+        """Stop if `error` is a limit that no wait within this run would clear."""
+        if error.kind == "quota":
+            self.stop(f"the quota is used up ({error})")
+        elif error.kind == "spent":
+            self.stop(
+                f"the account has reached its spending limit, which its owner must raise first ({error})"
+            )
+
     def _back_off(self, error: ServiceError, attempt: int) -> None:
         doubled = min(FIRST_DELAY * 2 ** (attempt - 1), 60) * random.uniform(0.75, 1.25)
         delay = doubled if error.delay is None else max(error.delay, 0)
-        if error.kind == "quota":
-            self.stop(f"the quota is used up ({error})")
-        elif delay > LONGEST_DELAY:
+        self.heed(error)
+        if delay > LONGEST_DELAY:
             self.stop(f"the server asks for a wait of {delay / 60:.0f} minutes ({error})")
         elif error.kind == "busy":
             with self._lock:
@@ -80,10 +88,13 @@ class Pacer:
             try:
                 return call()
             except ServiceError as error:
-                busy, failed = (busy + 1, failed) if error.kind in ("busy", "quota") else (busy, failed + 1)
+                busy, failed = (
+                    busy + (error.kind == "busy"),
+                    failed + (error.kind in ("unavailable", "timeout")),
+                )
                 if error.kind in ("fatal", "refused") or failed == ATTEMPTS or busy == BUSY_ATTEMPTS:
                     raise
-                self._back_off(error, busy + failed)
+                self._back_off(error, max(1, busy + failed))
 
 # %% ../../nbs/instruct/pacer.ipynb #c90c8360
 HEAD_START, GRACE = 2.0, 10.0

@@ -10,6 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 from ..errors import PaperlibError
 from .request import Question, Reply
@@ -22,13 +23,18 @@ class ServiceError(PaperlibError):
         super().__init__(detail)
         self.kind, self.delay = kind, delay
 
-    @property
-    def refuses_temperature(self) -> bool:
-        return self.kind == "refused" and "temperature" in str(self).lower()
+# %% ../../nbs/instruct/service.ipynb #686b1b57
+_SPENT = re.compile(
+    r"spend(ing)?[ _](cap|limit)|credits are depleted|insufficient_quota|billing_hard_limit", re.IGNORECASE
+)
 
 
-def kind_of(status: int) -> str:
-    """The kind of failure that an HTTP status stands for."""
+def kind_of(status: int, body: str = "") -> str:
+    """The kind of failure that an HTTP status and its response's text stand for."""
+    if status < 500 and _SPENT.search(body):
+        return "spent"
+    if status == 429 and re.search("Per(Day|Month)", body):
+        return "quota"
     if status in (401, 402, 403, 404, 405):
         return "fatal"
     if status == 429:
@@ -43,25 +49,39 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 # %% ../../nbs/instruct/service.ipynb #ed074f9c
 class Service(ABC):
-    """One model behind one API."""
+    """One model behind one API. `omitted` holds the optional fields that it has refused."""
+
+    # A field, and the words that name it in a refusal.
+    optional: ClassVar[dict[str, str]] = {"temperature": "temperature"}
 
     def __init__(self, model: str, key: str) -> None:
         self.model, self._key = model, key
-        self.temperature: float | None = 0.0
+        self.omitted: frozenset[str] = frozenset()
 
     @abstractmethod
     def _send(self, question: Question, limit: int | None) -> Reply: ...
 
+    def omit(self, error: ServiceError, omitted: frozenset[str]) -> bool:
+        """Stop sending the fields that `error` refuses. False if a request without `omitted` had none."""
+        named = {name for name, words in self.optional.items() if re.search(words, str(error), re.IGNORECASE)}
+        refused = named - omitted if error.kind == "refused" else set()
+        self.omitted |= refused
+        return bool(refused)
+
     def send(self, question: Question, limit: int | None) -> Reply:
         """Ask once, for at most `limit` tokens. Raises `ServiceError`, or `ClipError`."""
-        temperature = self.temperature
+        omitted = self.omitted
         try:
             return self._send(question, limit)
         except ServiceError as error:
-            if temperature is None or not error.refuses_temperature:
+            if not self.omit(error, omitted):
                 raise
-            self.temperature = None
             raise ServiceError("unavailable", str(error), delay=0) from None
+
+    def _fields(self, **fields: object) -> dict[str, object]:
+        return {
+            name: value for name, value in fields.items() if value is not None and name not in self.omitted
+        }
 
     def _clean(self, text: str) -> str:
         text = text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair; a file can't

@@ -1,7 +1,7 @@
 """Batch jobs, driven through the real SDK against a loopback server."""
 
 import pytest
-from fake_gemini import FakeGemini, Fault, Finish
+from fake_gemini import KEY, SPENDING_CAP, FakeGemini, Fault, Finish
 from judged import CENT_A_REPLY, clip, echo, numbered, statuses
 
 from paperlib.errors import PaperlibError
@@ -97,6 +97,54 @@ def test_an_expired_job_is_named_and_submitted_anew():
         assert answer.status == "unavailable" and "expired" in answer.detail
         server.batch_state = "BATCH_STATE_SUCCEEDED"
         assert statuses(Client(server.options(batch=True)).ask(numbered(1))) == ["ok"]
+
+
+@pytest.mark.parametrize("state", ["FAILED", "EXPIRED", "CANCELLED"])
+def test_a_jobs_reason_is_shown_without_the_key(state, caplog):
+    with FakeGemini(echo) as server:
+        server.batch_state = f"BATCH_STATE_{state}"
+        server.batch_error = {"code": 3, "message": f"Line 2 is malformed, for {KEY}."}
+        [answer] = Client(server.options(batch=True)).ask(numbered(1))
+    for text in (answer.detail, caplog.text):
+        assert f"{state.lower()}: Line 2 is malformed, for [key]." in text
+
+
+def test_each_lines_reason_is_shown(caplog):
+    faults = {"0": Fault(400, f"Bad audio for {KEY}."), "1": Fault(500, "Lost."), "2": Fault(500, "Lost.")}
+    with FakeGemini(lambda call: faults.get(call.prompt, "fine")) as server:
+        Client(server.options(batch=True)).ask(numbered(4))
+    assert (
+        "1 of 4 requests (Bad audio for [key].)" in caplog.text and "2 of 4 requests (Lost.)" in caplog.text
+    )
+
+
+def test_a_spending_cap_stops_a_submission_and_leaves_no_job():
+    with FakeGemini(echo) as server:
+        server.before_create = SPENDING_CAP
+        client = Client(server.options(batch=True))
+        assert statuses(client.ask(numbered(3))) == ["not asked"] * 3
+    assert sum("batchGenerate" in path for path in server.paths) == 1 and not server.calls
+    assert "spending cap" in client.account() and client.estimate(numbered(3)).to_send == 3
+
+
+def test_a_spending_cap_inside_a_job_keeps_its_replies_and_starts_no_other():
+    with FakeGemini(lambda call: "fine" if call.prompt == "0" else SPENDING_CAP) as server:
+        client = Client(server.options(batch=True, max_cost=0.02, **CENT_A_REPLY))
+        assert statuses(client.ask(numbered(4))) == ["ok", "refused", "not asked", "not asked"]
+    assert len(server.jobs) == 1 and "spending limit" in client.stopped
+
+
+@pytest.mark.parametrize("batch", [True, False])
+def test_a_job_under_the_retired_name_is_collected_by_default(monkeypatch, batch):
+    with FakeGemini(echo) as server:
+        leave_a_job(server, monkeypatch, numbered(2), model="models/gemini-2.5-pro")
+        client = Client(server.options(batch=batch))
+        assert client.estimate(numbered(3)).to_send == 1
+        answers = client.ask(numbered(3))
+        assert Client(server.options()).ask(numbered(3)) == answers and statuses(answers) == ["ok"] * 3
+    asked = ["gemini-2.5-pro"] * 2 + ["gemini-3.8-flash"]
+    assert [answer.question.model for answer in answers] == asked and not client.store.jobs()
+    assert [call.model.removeprefix("models/") for call in server.calls] == asked
 
 
 def test_the_cap_holds_for_batches():

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fake_gemini import DAILY_QUOTA, KEY, FakeGemini, Fault, Finish
+from fake_gemini import DAILY_QUOTA, KEY, SPENDING_CAP, FakeGemini, Fault, Finish
 from judged import CENT_A_REPLY, clip, echo, numbered, statuses
 
 from paperlib.errors import PaperlibError
@@ -38,7 +38,7 @@ def test_gemini_is_asked_as_the_official_script_asks(tmp_path):
     with FakeGemini(echo) as server:
         Client(server.options()).ask([Request("Hm?", (clip(tmp_path / "a.wav"),))])
     body = server.calls[0].body
-    assert server.paths == ["POST /v1/models/gemini-2.5-pro:generateContent"]
+    assert server.paths == ["POST /v1/models/gemini-3.8-flash:generateContent"]
     assert body["generationConfig"] == {"temperature": 0, "responseMimeType": "text/plain"}
     assert [setting["threshold"] for setting in body["safetySettings"]] == ["BLOCK_NONE"] * 4
     [content] = body["contents"]
@@ -159,6 +159,34 @@ def test_a_daily_quota_stops_the_run_and_a_rerun_goes_on():
     assert len(server.calls) == 4 + 6
 
 
+@both
+@pytest.mark.parametrize(
+    "fault",
+    [
+        SPENDING_CAP,
+        Fault(429, "Your billing account has exceeded its monthly spend cap.", delay=0.01),
+        Fault(429, "Your prepayment credits are depleted.", quota=""),
+        Fault(429, "You exceeded your current quota.", code="insufficient_quota"),
+        Fault(400, "Billing hard limit has been reached.", code="billing_hard_limit_reached"),
+    ],
+    ids=lambda fault: fault.message[:25],
+)
+def test_a_spending_cap_stops_the_run_at_once_and_keeps_what_was_bought(provider, fault):
+    with FakeGemini(lambda call: fault if len(server.calls) == 3 else "fine") as server:
+        client = Client(server.options(provider=provider, workers=1))
+        assert statuses(client.ask(numbered(5))) == ["ok"] * 2 + ["not asked"] * 3
+        assert "spending limit" in client.account() and fault.message in client.account()
+        assert statuses(Client(server.options(provider=provider)).ask(numbered(5))) == ["ok"] * 5
+    assert len(server.calls) == 3 + 3
+
+
+@both
+def test_a_rate_limit_that_speaks_of_billing_is_waited_out(provider):
+    busy = Fault(429, "You exceeded your current quota, please check your plan and billing details.")
+    with FakeGemini(lambda call: busy if call.attempt < 3 else "fine") as server:
+        assert statuses(Client(server.options(provider=provider)).ask(numbered(1))) == ["ok"]
+
+
 @pytest.mark.parametrize("failure", [Fault(500), Finish()], ids=["errors", "empty replies"])
 def test_requests_that_always_fail_do_not_keep_a_rerun_from_the_others(failure):
     def respond(call):
@@ -217,6 +245,48 @@ def test_a_model_that_refuses_a_temperature_is_asked_without(options, caplog):
     assert "refuses temperature" in caplog.text
 
 
+def test_a_model_that_refuses_a_schema_gets_the_same_request_without_it(caplog, monkeypatch):
+    monkeypatch.setattr("paperlib.instruct.pacer.HEAD_START", 60)
+    refusal = "Invalid parameter: 'response_format' of type 'json_schema' is not supported with this model."
+    requests = [Request(str(number), schema={"type": "object"}) for number in range(6)]
+    with FakeGemini(lambda call: Fault(400, refusal) if call.schema else '```json\n{"a": 1}\n```') as server:
+        for _ in range(2):
+            answers = Client(server.options(provider="openai")).ask(requests, json_object)
+            assert [answer.value for answer in answers] == [{"a": 1}] * 6 and len(server.calls) == 1 + 6
+    refused, again = (call.body for call in server.calls[:2])
+    assert refused.pop("response_format") and refused == again and "refuses response_format" in caplog.text
+
+
+def test_a_refusal_that_outlasts_its_field_is_a_refusal():
+    with FakeGemini(lambda call: Fault(400, "No response_format and no temperature.")) as server:
+        assert statuses(Client(server.options(provider="openai")).ask(numbered(1))) == ["refused"]
+    assert len(server.calls) == 2
+
+
+@pytest.mark.parametrize("model", [None, "models/gemini-3.8-flash", "models/gemini-2.5-pro"])
+def test_the_default_and_the_retired_name_have_the_successors_price(model):
+    with FakeGemini(echo, usage=(600, 400, 1_000)) as server:
+        client = Client(server.options(model=model, max_cost=1))
+        client.ask(numbered(1))
+    assert client.budget.spent == pytest.approx(0.0015 + 0.0075)
+
+
+def test_whoever_names_the_successor_gets_only_its_replies():
+    with FakeGemini(echo, served="gemini-2.5-pro") as server:
+
+        def ask(count, **options):
+            answers = Client(server.options(**options)).ask(numbered(count))
+            return [(answer.question.model[7:10], answer.reply.served[7:10]) for answer in answers]
+
+        ask(1, model="gemini-2.5-pro")
+        server.served = "gemini-3.8-flash"
+        before = ask(2, model="gemini-2.5-pro")
+        assert before == [("2.5", "2.5"), ("2.5", "3.8")] == ask(2) and len(server.calls) == 2
+        assert ask(2, model="gemini-3.8-flash") == [("3.8", "3.8"), ("2.5", "3.8")]
+        assert ask(2, served="gemini-3.8-flash") == [("3.8", "3.8"), ("2.5", "3.8")]
+        assert ask(2) == before and len(server.calls) == 3
+
+
 @both
 @pytest.mark.parametrize(
     "output", [1_000, 3_000], ids=["within the limit", "a server that ignores the limit"]
@@ -273,7 +343,7 @@ def test_an_estimate_counts_only_what_is_missing(tmp_path):
         Client(server.options()).ask(requests[:1])
         full, half = (Client(server.options(batch=flag)).estimate(requests) for flag in (False, True))
     assert (full.to_send, full.stored, full.tokens, len(server.calls)) == (3, 1, Tokens(300, 192, 3_000), 1)
-    assert full.usd == pytest.approx((492 * 1.25 + 3_000 * 10) / 1e6) == 2 * half.usd
+    assert full.usd == pytest.approx((492 * 1.5 + 3_000 * 7.5) / 1e6) == 2 * half.usd
 
 
 def test_served_buys_again_only_what_another_model_answered():

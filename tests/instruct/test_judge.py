@@ -115,7 +115,7 @@ def test_the_store_keeps_the_raw_reply_and_a_rerun_needs_no_key(monkeypatch):
     raw, tokens, *rest = store.execute(query, [judged_parts()[0]["judge"]["request"]]).fetchone()
     assert json.loads(raw)["candidates"][0]["content"]["parts"] == [{"text": '{"verdict": true}'}]
     assert json.loads(tokens) == {"text": 100, "audio": 64, "output": 50}
-    assert rest == ["gemini-2.5-pro", "fake-model-001", 64]
+    assert rest == ["gemini-3.8-flash", "fake-model-001", 64]
 
 
 def test_our_rubric_asks_for_twelve_findings_and_then_the_verdict():
@@ -269,13 +269,13 @@ def test_a_quota_stop_writes_what_there_is(capsys):
 
 def test_a_bad_key_leaves_earlier_output_and_shows_nowhere(capsys):
     make_input(2)
-    OUT.write_text("earlier")
+    OUT.write_text(earlier := '{"id": "a", "APS": {"gemini_score": true}}')
     with FakeGemini(even_is_true) as server:
         assert judge(server, "--api_key", "a-wrong-secret") == 2
         assert main(["judge", *FILES, "--base-url", server.url]) == 2
     printed = "".join(capsys.readouterr())
     assert "key not valid" in printed and "Set GEMINI_API_KEY" in printed and "a-wrong-secret" not in printed
-    assert OUT.read_text() == "earlier"
+    assert OUT.read_text() == earlier
 
 
 def test_a_gemini_key_is_not_sent_to_another_provider(monkeypatch):
@@ -374,13 +374,106 @@ def test_a_run_that_judges_nothing_leaves_earlier_verdicts(capsys):
     assert OUT.read_bytes() == earlier and read_trials("nulls.jsonl")["verdict"].isna().all()
 
 
+EVEN = [number % 2 == 0 for number in range(9)]
+
+
+def scores():
+    return [part.get("gemini_score") for part in judged_parts()]
+
+
+@pytest.mark.parametrize("split", ["by flag", "by task", "by line", "by line, without ids"])
+def test_runs_into_one_file_add_up_to_the_whole_run(split):
+    lines = make_input(3)
+    for line in lines if "without ids" in split else ():
+        del line["id"]
+    with FakeGemini(even_is_true) as server:
+        for number, task in enumerate(TASKS):
+            own = [line | dict.fromkeys(set(TASKS) - {task}) for line in lines]
+            save(IN, {"by flag": lines, "by task": own}.get(split, [lines[number]]))
+            assert judge(server, *["--instruction_type", task] * (split == "by flag")) == 0
+        save(IN, lines)
+        assert judge(server, "--output_jsonl", "whole.jsonl") == 0
+    assert load(OUT) == load(Path("whole.jsonl")) and scores() == EVEN and len(server.calls) == 9
+
+
+def test_a_task_judged_meanwhile_is_kept():
+    make_input(1)
+
+    def respond(call):
+        if number_of(call) == 0:
+            judge(server, "--instruction_type", "DSD")
+        return even_is_true(call)
+
+    with FakeGemini(respond) as server:
+        assert judge(server, "--instruction_type", "APS") == 0
+    assert scores() == [True, False, None]
+
+
+def test_another_tasks_failures_keep_their_names():
+    make_input(1)
+    with FakeGemini(lambda call: Finish("SAFETY", blocked=True)) as server:
+        for task in ("APS", "DSD"):
+            assert judge(server, "--instruction_type", task) == 1
+    assert read_trials(OUT)["status"].tolist() == ["blocked", "blocked", "not judged"]
+
+
+@pytest.mark.parametrize("task", ["DSD", "ALL"], ids=["not asked", "asked in vain"])
+def test_a_verdict_for_a_changed_instruction_or_clip_is_moved_aside(capsys, task):
+    lines = make_input(3)
+    with FakeGemini(even_is_true) as server:
+        judge(server)
+        whole, server.respond = OUT.read_bytes(), lambda call: Fault(400)
+        save(IN, [lines[0] | {"APS": lines[0]["APS"] | {"instruction": "style 99"}}, *lines[1:]])
+        clip(Path("wav/3.wav"), seed=99)
+        Path("wav/6.wav").unlink()
+        assert judge(server, "--instruction_type", task) == (task == "ALL")
+        assert scores() == [None, *EVEN[1:3], None, *EVEN[4:]] and "not counted: 2" in capsys.readouterr().err
+        assert [each["instruction"] for each in judged_parts()[0]["earlier_verdicts"]] == ["style 0"]
+        make_input(3)
+        assert judge(server, "--instruction_type", "DSD") == 0
+    assert OUT.read_bytes() == whole
+
+
+def test_another_judge_that_stops_halfway_erases_nothing_and_is_counted_apart(capsys):
+    make_input(1)
+    with FakeGemini(lambda call: {"verdict": True}, served="first") as server:
+        judge(server)
+        server.served = "second"
+        server.respond = lambda call: DAILY_QUOTA if number_of(call) else {"verdict": False}
+        assert judge(server, "--model_name", "second", "--num_workers", "1") == 1
+    assert scores() == [False, True, True] and "Several judges" in capsys.readouterr().err
+    assert [name.split("|")[0] for name in read_trials(OUT)["judge"]] == ["second", "first", "first"]
+    [moved] = judged_parts()[0]["earlier_verdicts"]
+    assert (moved["gemini_score"], moved["judge"]["served"]) == (True, "first")
+
+
+def test_the_official_scripts_verdicts_are_added_to_and_never_replaced(capsys):
+    [line] = make_input(1)
+    save(OUT, [line | {"APS": line["APS"] | {"gemini_score": False}}])
+    with FakeGemini(even_is_true) as server:
+        assert judge(server) == 2 and "would replace 1" in capsys.readouterr().err and not server.paths
+        assert judge(server, "--instruction_type", "RP") == 0
+    assert scores() == [False, None, True] and read_trials(OUT)["judge"][0] == "unknown judge"
+
+
+@pytest.mark.parametrize(
+    "content", [b"My notes.", b"\xff\x00", b'{"APS": {"instruction": "Not judged yet."}}']
+)
+def test_a_file_that_is_no_judges_output_is_refused_before_anything_is_bought(content):
+    make_input(1)
+    OUT.write_bytes(content)
+    with FakeGemini(even_is_true) as server:
+        assert judge(server) == 2
+    assert OUT.read_bytes() == content and not server.paths
+
+
 def test_a_key_revoked_halfway_still_gives_the_account(capsys):
     make_input(2)
     with FakeGemini(
         lambda call: Fault(403, "Revoked.") if number_of(call) > 1 else even_is_true(call)
     ) as server:
         assert judge(server, "--num_workers", "1") == 2
-    assert re.search("bought from gemini-2.5-pro: 2, for USD.*Revoked", capsys.readouterr().err, re.DOTALL)
+    assert re.search("bought from gemini-3.8-flash: 2, for USD.*Revoked", capsys.readouterr().err, re.DOTALL)
     assert len(server.calls) == 3
 
 
