@@ -15,12 +15,13 @@ import pandas as pd
 from .clips import cut_recordings, find_recordings
 from .describe import describe
 from .filters import Filters, filter_clips, stages
+from ..destination import Destination, starts_with
 from ..errors import PaperlibError
 from ..files import replacing
 from ..formats.table import write_table
 from ..instruct.benchmark import COLUMNS, load_benchmark, to_lines
 from ..instruct.client import Client
-from ..instruct.lines import write_lines
+from ..instruct.lines import is_list_like, write_lines
 from ..settings import Settings
 
 # %% ../../nbs/builder/build.ipynb #5811c7e1
@@ -45,12 +46,25 @@ def _is_corrected(readable: Path, packed: Path) -> bool:
     return not ours.equals(theirs)
 
 
-def check_folder(out: Path, language: str) -> None:
+def _is_built(path: Path, packed: Path) -> bool:
+    """Whether a file that is in no record has the form that a build gives it."""
+    import pyarrow.parquet
+
+    headers = {
+        "filters.csv": "filter,rule,ruler,of,kept,signature\n",
+        "clips.csv": "id,path,recording,start,seconds,error,",
+    }
+    if path.name in headers:
+        return starts_with(path, headers[path.name])
+    items = load_benchmark(packed)
+    if not set(EXTRAS) <= set(pyarrow.parquet.read_schema(packed).names):
+        return False
+    return path.name != "reference.jsonl" or is_list_like(path, to_lines(items))
+
+
+def check_folder(out: Path, language: str) -> Destination:
     """Refuse a folder in which a build would replace anything but its own earlier output."""
     readable, packed = out / "test_set.jsonl", out / f"{language}.parquet"
-    taken = [file for file in (packed, readable, out / "reference.jsonl", out / "clips.csv") if file.exists()]
-    if taken and not (out / "filters.csv").exists():
-        raise PaperlibError(f"{taken[0]} would be replaced, and is not from a build. Choose another -o.")
     if readable.exists() and not packed.exists():
         raise PaperlibError(
             f"{readable} would be replaced, and is not from {packed}. Give each language its own -o."
@@ -59,6 +73,9 @@ def check_folder(out: Path, language: str) -> None:
         raise PaperlibError(
             f"{readable} has been corrected, and would be replaced. Rename it, or choose another -o."
         )
+    folder = Destination(out, recognise=lambda path: _is_built(path, packed))
+    folder.check(packed, readable, *(out / name for name in ("reference.jsonl", "clips.csv", "filters.csv")))
+    return folder
 
 
 def select_clips(
@@ -71,13 +88,14 @@ def select_clips(
     """Cut and filter a folder's recordings. Writes, and returns, the clips and each filter's count."""
     out, filters = Path(out), filters or Filters()
     recordings = find_recordings(folder)
-    check_folder(out, filters.language)
+    destination = check_folder(out, filters.language)
     steps = list(stages(filters, settings or Settings()))
     clips = cut_recordings(recordings, out / "clips", filters.max_seconds)
     clips, counts = filter_clips(clips, filters, steps, workers)
     clips = clips.assign(expressiveness_ruler=counts.set_index("filter").ruler["expressiveness"])
-    write_table(counts, out / "filters.csv")
-    _write_clips(clips, out)
+    with destination.writing(out / "filters.csv", out / "clips.csv"):
+        write_table(counts, out / "filters.csv")
+        _write_clips(clips, out)
     return clips, counts
 
 # %% ../../nbs/builder/build.ipynb #9c56a97c
@@ -89,18 +107,25 @@ def _write_parquet(items: pd.DataFrame, path: Path) -> None:
 
 def write_test_set(clips: pd.DataFrame, out: Path | str, client: Client, seed: int = 0) -> pd.DataFrame:
     """Have the kept clips described, and write the test set. Returns it; with no item, it is not written."""
-    out, written = Path(out), describe(clips[clips.dropped == ""], client, seed)
+    out, language = Path(out), next(iter(clips.language), Filters.language)
+    destination = check_folder(out, language)
+    written = describe(clips[clips.dropped == ""], client, seed)
     failures = written.error[written.error != ""]
     for failure, count in failures.value_counts().items():
         log.warning(f"Clips left out, {count}: {failure}")
     error = failures.reindex(clips.index).fillna(clips.error)
-    _write_clips(clips.assign(error=error, dropped=clips.dropped.mask(error != "", "error")), out)
+    with destination.writing(out / "clips.csv"):
+        _write_clips(clips.assign(error=error, dropped=clips.dropped.mask(error != "", "error")), out)
     items = written[written.error == ""].rename(columns={"path": "reference_audio"})
     items = items[[*COLUMNS, "reference_audio", *EXTRAS]].reset_index(drop=True)
     if len(items):
-        _write_parquet(items, out / f"{items.language.iloc[0]}.parquet")
-        write_table(
-            items.assign(reference_audio=_relative(items.reference_audio, out)), out / "test_set.jsonl"
+        packed, readable, reference = (
+            out / f"{language}.parquet",
+            out / "test_set.jsonl",
+            out / "reference.jsonl",
         )
-        write_lines(to_lines(items), out / "reference.jsonl")
+        with destination.writing(packed, readable, reference):
+            _write_parquet(items, packed)
+            write_table(items.assign(reference_audio=_relative(items.reference_audio, out)), readable)
+            write_lines(to_lines(items), reference)
     return items

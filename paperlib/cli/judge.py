@@ -23,14 +23,13 @@ from paperlib.instruct.lines import (
     TASKS,
     Line,
     by_judge,
-    check_output,
     clip_path,
     parts,
     read_lines,
     to_trials,
     write_lines,
 )
-from ..instruct.merge import merge_lines, read_earlier
+from ..instruct.merge import check_output, merge_lines, read_earlier
 from ..instruct.rubric import load_rubric
 from ..signatures import name_of
 

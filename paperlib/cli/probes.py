@@ -9,9 +9,9 @@ __all__ = ['configure', 'run']
 import argparse
 from pathlib import Path
 
-from .instruct import named_file, show, write_list
+from .instruct import named_file, show, system_lists, write_lists
 from ..errors import PaperlibError
-from ..instruct.benchmark import PATTERN, SPLITS, to_synthesise
+from ..instruct.benchmark import PATTERN, SPLITS
 from ..instruct.probes import capabilities, capability_table, load_probes, probe_lines
 from ..instruct.scores import read_verdicts
 
@@ -20,15 +20,14 @@ def _list(args: argparse.Namespace) -> None:
     probes = load_probes()
     probes = probes[probes.language == args.language] if args.language else probes
     lines = probe_lines(probes, args.pattern or str(args.out / PATTERN))
-    write_list(to_synthesise(lines), args.out / "probes_synthesise.jsonl", [], "a clip to make on each")
-    write_list(lines, args.out / "probes_judge.jsonl", [], "the judge's input for those clips")
+    write_lists(args.out, system_lists("probes", lines))
 
 
 def _table(args: argparse.Namespace) -> None:
     counts = capabilities(read_verdicts(args.files))
     if not counts.judged.any():
         raise PaperlibError("These files hold no verdict. Give the output of `paperlib judge`.")
-    show(capability_table(counts), args.out)
+    show(capability_table(counts), args.out, [path for _, path in args.files])
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ __all__ = ['REPOSITORY', 'SPLITS', 'COLUMNS', 'PATTERN', 'load_benchmark', 'to_l
 
 # %% ../../nbs/instruct/benchmark.ipynb #b2fded38
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -71,10 +72,11 @@ def _reference(cell: object, item: str, base: Path, audio_dir: Path | None) -> s
         return ""
     suffix = Path(name).suffix.lower()
     path = audio_dir.absolute() / (_file_name(item) + (suffix if suffix in SUFFIXES else ".wav"))
-    if path.exists() and path.read_bytes() != data:
+    if not os.path.lexists(path):
+        with replacing(path) as scratch:
+            scratch.write_bytes(data)
+    elif not path.is_file() or path.read_bytes() != data:
         raise PaperlibError(f"{path} holds another clip with the id {item!r}; write to another folder")
-    with replacing(path) as scratch:
-        scratch.write_bytes(data)
     return str(path)
 
 # %% ../../nbs/instruct/benchmark.ipynb #4bed3e00

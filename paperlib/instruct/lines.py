@@ -4,12 +4,11 @@
 
 # %% auto #0
 __all__ = ['Line', 'TASKS', 'FORMAT', 'MAX_BYTES', 'MAX_INSTRUCTION', 'UNKNOWN_JUDGE', 'EARLIER', 'parts', 'clip_path',
-           'read_lines', 'write_lines', 'check_output', 'language_of', 'to_trials', 'check_unique', 'read_trials',
+           'read_lines', 'write_lines', 'is_list_like', 'language_of', 'to_trials', 'check_unique', 'read_trials',
            'by_judge']
 
 # %% ../../nbs/instruct/lines.ipynb #41695ebe
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -108,14 +107,19 @@ def write_lines(lines: Iterable[Line], path: Path | str) -> None:
     """Write one object a line: whole, or not at all."""
     write_text(path, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
 
+# %% ../../nbs/instruct/lines.ipynb #bec97144
+def _fields(line: Line) -> tuple[tuple[str, ...], frozenset[tuple[str, ...]]]:
+    own = tuple(name for name in line if name not in TASKS)
+    return own, frozenset(tuple(part) for _, _, part in parts([line]))
 
-def check_output(output: Path | str, inputs: Iterable[Path | str | None]) -> None:
-    """Refuse an output file that is a folder or a device, or is one of `inputs` under any name."""
-    if Path(output).exists() and not Path(output).is_file():
-        raise PaperlibError(f"{output} is a folder or a device; name a file to write.")
-    existing = (each for each in inputs if each and os.access(each, os.F_OK))
-    if Path(output).exists() and any(map(Path(output).samefile, existing)):
-        raise PaperlibError(f"{output} is also an input, and would be overwritten; name another file.")
+
+def is_list_like(path: Path, lines: Iterable[Line]) -> bool:
+    """Whether each line of a file has just the fields that one of `lines` has."""
+    try:
+        found = {_fields(json.loads(text)) for text in path.read_bytes().splitlines()}
+    except (ValueError, TypeError, AttributeError):
+        return False
+    return found <= set(map(_fields, lines))
 
 # %% ../../nbs/instruct/lines.ipynb #8ec2b85e
 def language_of(line: Line) -> str:

@@ -169,10 +169,29 @@ def test_a_build_replaces_only_its_own_output(build, tmp_path, capsys):
         readable.write_text(corrected := readable.read_text().replace("Role:", "A better role:"))
         assert build(*server.flags()) == 2
         assert "has been corrected" in capsys.readouterr().err
-        (tmp_path / "set/filters.csv").unlink()
-        assert build(*server.flags()) == 2
-    assert "en.parquet would be replaced, and is not from a build" in capsys.readouterr().err
     assert readable.read_text() == corrected
+
+
+def test_a_build_without_a_record_is_known_by_its_form(build, tmp_path, capsys):
+    with FakeGemini(writer) as server:
+        for status in (0, 0, 2):
+            if status:
+                pd.read_parquet(packed := tmp_path / "set/en.parquet").iloc[:, :6].to_parquet(packed)
+            for record in tmp_path.glob("set/.paperlib*"):
+                record.unlink()
+            assert build(*server.flags()) == status
+    assert "en.parquet is not from an earlier run" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name", ["filters.csv", "clips.csv", "en.parquet", "test_set.jsonl", "reference.jsonl"]
+)
+def test_a_build_spares_the_users_file_of_any_of_its_names(tmp_path, capsys, name):
+    (tmp_path / "talk.wav").touch()
+    (tmp_path / "filters.csv").write_text("filter,rule,ruler,of,kept,signature\n")
+    (tmp_path / name).write_text("Mine.")
+    assert main(["build", str(tmp_path), "-o", str(tmp_path), "--filters-only"]) == 2
+    assert name in capsys.readouterr().err and (tmp_path / name).read_text() == "Mine."
 
 
 def test_weights_that_cannot_be_had_stop_a_build_before_any_work(tmp_path, capsys):
