@@ -30,10 +30,22 @@ class _Damaged(Exception):
     pass
 
 
+def _is_rate_limit(error: BaseException | None) -> bool:
+    return (
+        isinstance(error, httpx.HTTPStatusError)
+        and error.response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+    )
+
+
 def _may_pass(error: BaseException) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
-        return error.response.is_server_error or error.response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+        return error.response.is_server_error or _is_rate_limit(error)
     return isinstance(error, httpx.TransportError | _Damaged)
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    limited = state.outcome and _is_rate_limit(state.outcome.exception())
+    return tenacity.wait_exponential(min=20 if limited else 0)(state)
 
 
 def _continue(client: httpx.Client, url: str, part: Path, progress: bool) -> None:
@@ -57,7 +69,7 @@ def _continue(client: httpx.Client, url: str, part: Path, progress: bool) -> Non
 @tenacity.retry(
     retry=tenacity.retry_if_exception(_may_pass),
     stop=tenacity.stop_after_attempt(5),
-    wait=tenacity.wait_exponential(),
+    wait=_seconds_to_wait,
     reraise=True,
 )
 def _complete(client: httpx.Client, url: str, part: Path, checksum: str, progress: bool) -> None:

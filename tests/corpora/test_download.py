@@ -59,7 +59,7 @@ def server(releases, monkeypatch):
         for name, clip in crema_d.items()
     }
     with ThreadingHTTPServer(("127.0.0.1", 0), Publisher) as server:
-        server.requests, server.faults = [], {}
+        server.requests, server.faults, server.waits = [], {}, []
         server.files = {
             "/ravdess.zip": zipped(ravdess | {"../outside.txt": "x"}),
             "/crema.zip": zipped(pointers | {"CREMA-D-1658/processedResults/tabulatedVotes.csv": "votes"}),
@@ -70,9 +70,10 @@ def server(releases, monkeypatch):
         monkeypatch.setattr(download, "RAVDESS_URL", f"{url}/ravdess.zip")
         monkeypatch.setattr(download, "CREMA_D_ARCHIVE_URL", f"{url}/crema.zip")
         monkeypatch.setattr(download, "CREMA_D_MEDIA_URL", f"{url}/media")
+        monkeypatch.setattr(download, "CREMA_D_MIRROR_URL", f"{url}/mirror")
         checksum = hashlib.md5(server.files["/ravdess.zip"]).hexdigest()
         monkeypatch.setattr(download, "RAVDESS_CHECKSUM", f"md5:{checksum}")
-        monkeypatch.setattr(fetch._complete.retry, "sleep", lambda _: None)
+        monkeypatch.setattr(fetch._complete.retry, "sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -108,6 +109,66 @@ def test_a_second_run_fetches_only_what_is_damaged(data, server):
     assert main(["data"]) == 0
     assert contents(data) == whole
     assert server.requests == [("/media/AudioWAV/1001_IEO_ANG_HI.wav", 0)]
+    assert [path.read_bytes() for path in data.glob("*/.download/*.damaged")] == [b"damaged"] * 2
+
+
+def test_files_that_the_user_changed_or_added_stay_and_are_named(data, server, releases, capsys):
+    main(["data"])
+    recording = releases[1]["AudioWAV/1001_IEO_SAD_LO.wav"]
+    mine = {
+        "CREMA-D/AudioWAV/1001_IEO_ANG_HI.wav": recording,
+        "RAVDESS/Actor_01/03-01-01-01-01-01-01.wav": recording,
+        "CREMA-D/processedResults/tabulatedVotes.csv": b"my votes",
+        "CREMA-D/AudioWAV/1001_DFA_ANG_XX.wav.part": b"a browser's download",
+    }
+    for name, content in mine.items():
+        (data / name).write_bytes(content)
+    (gone := data / "CREMA-D/AudioWAV/1001_DFA_ANG_XX.wav").unlink()
+    (link := data / "CREMA-D/AudioWAV/1001_DFA_SAD_XX.wav").unlink()
+    link.symlink_to(data / "a disk that is not mounted")
+    capsys.readouterr()
+    assert main(["data"]) == 0
+    assert {name: (data / name).read_bytes() for name in mine} == mine
+    assert link.is_symlink() and gone.read_bytes() == releases[1][f"AudioWAV/{gone.name}"]
+    said = capsys.readouterr().err
+    for name in ("1001_IEO_ANG_HI", "03-01-01-01-01-01-01", "tabulatedVotes", "1001_DFA_SAD_XX"):
+        assert name in said
+
+
+def test_a_copy_put_in_after_a_failed_download_is_not_overwritten(data, server):
+    server.faults["/ravdess.zip"] = [403]
+    assert main(["data", "--only", "ravdess"]) == 2
+    mine = contents(ravdess_tree(data / "RAVDESS", [1], rate=22_050))
+    assert main(["data", "--only", "ravdess"]) == 0
+    assert contents(data / "RAVDESS") == mine
+
+
+@pytest.mark.parametrize("github", [403, 404, 429, "the pointer"])
+def test_the_mirror_gives_the_clips_that_github_does_not(data, server, releases, github, monkeypatch, capsys):
+    monkeypatch.setattr(download, "CLIPS_AT_ONCE", 2)
+    for name, clip in releases[1].items():
+        server.files |= {f"/mirror/{name}": clip, f"/media/{name}": b"version https://git-lfs"}
+        server.faults[f"/media/{name}"] = [github] * 5
+    assert main(["data", "--only", "crema_d"]) == 0
+    arrived = contents(data / "CREMA-D")
+    assert len(arrived) == 14 and arrived.items() <= releases[1].items()
+    assert len({path for path, _ in server.requests if path.startswith("/media")}) <= 3
+    assert "came from the mirror" in capsys.readouterr().err
+
+
+def test_the_mirror_is_held_to_githubs_checksums(data, server, capsys):
+    name = "AudioWAV/1001_DFA_ANG_XX.wav"
+    server.faults[f"/media/{name}"], server.files[f"/mirror/{name}"] = [403], b"another file"
+    assert main(["data", "--only", "crema_d"]) == 2
+    said = capsys.readouterr().err
+    assert "403 Forbidden" in said and "does not have the checksum" in said and "1 of its clips" in said
+    assert not (data / "CREMA-D" / name).exists()
+
+
+def test_a_rate_limit_of_a_minute_is_outwaited(data, server):
+    server.faults["/ravdess.zip"] = [429] * 4
+    assert main(["data", "--only", "ravdess"]) == 0
+    assert sum(server.waits) > 60
 
 
 @pytest.mark.parametrize(
