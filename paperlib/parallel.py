@@ -55,8 +55,7 @@ def _in_pool(
     import loky
 
     limits = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
-    # loky restarts a worker that grows by this much. One full Whisper window passes its default of 300 MB.
-    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "7e8"
+    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e30"  # no limit; loky can't read "inf"
     pool = loky.ProcessPoolExecutor(workers, initializer=_start, initargs=(build, os.getpid()), env=limits)
     running: set[Future[Out]] = set()
     try:
