@@ -21,7 +21,7 @@ from .instruct.options import KEY_VARIABLES
 from .rulers.base import Ruler
 from .rulers.hub import DOWNLOAD, INSTALL_PAPER_PROFILE, REINSTALL, WHISPER_BASE, Checkpoint
 from .rulers.profiles import MODELS, make_rulers
-from .scoring.scorer import choose_device
+from .scoring.device import find_device
 from .settings import Settings
 from .signatures import name_of
 
@@ -45,7 +45,7 @@ def _ruler_state(name: str, ruler: Ruler, load: bool) -> tuple[str, str]:
         return "missing", f"{library} is not installed. {fix}"
     if load:
         try:
-            copy.copy(ruler).load(choose_device())
+            copy.copy(ruler).load(find_device().name)
         except PaperlibError as error:
             return "missing", str(error)
     weights: Checkpoint | None = WHISPER_BASE if name == "ra_neural" else getattr(ruler, "checkpoint", None)

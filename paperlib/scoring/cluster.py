@@ -22,6 +22,7 @@ from unittest.mock import patch
 from ..errors import ClipError, PaperlibError
 from ..rulers.base import Ruler
 from ..rulers.hub import loading
+from .device import find_device
 from .scorer import Job, Result, Scorer
 from .workers import WORKERS_PER_GPU, worker_gigabytes
 
@@ -78,13 +79,16 @@ def actor_plan(resources: dict[str, float], gigabytes: float) -> tuple[int, dict
 # %% ../../nbs/scoring/cluster.ipynb #fdf32f51
 class _Actor:
     def __init__(self, rulers: Sequence[Ruler]) -> None:
-        self._rulers, self._scorer = rulers, Scorer(rulers)
+        self._rulers = rulers
 
-    def check(self, signatures: list[str]) -> None:
+    def start(self, signatures: list[str]) -> str:
         if [ruler.signature for ruler in self._rulers] != signatures:
             raise PaperlibError(
                 "A Ray node's rulers differ from this machine's. Install the same paperlib on all."
             )
+        device = find_device()
+        self._scorer = Scorer(self._rulers, device.name)
+        return str(device)
 
     def score(self, job: Job) -> Result:
         return self._scorer.score(job)
@@ -102,6 +106,7 @@ class _Team:
         self._busy: dict[Any, tuple[Any, Job | None]] = {}
         self._idle: list[Any] = []
         self._deaths: Counter[str | None] = Counter()
+        self._devices: set[str] = set()
         self._size = size
         for _ in range(size):
             self._hire()
@@ -136,7 +141,11 @@ class _Team:
             yield from self._replace(job, waiting, error)
         else:
             self._idle.append(actor)
-            yield from [result] if job else []
+            if job:
+                yield result
+            elif result not in self._devices:
+                self._devices.add(result)
+                log.info("Device on a Ray node: %s", result)
 
     def _replace(self, job: Job | None, waiting: deque[Job], error: Exception) -> Iterator[Result]:
         log.warning("A Ray worker was lost; another takes over its work.")
@@ -162,6 +171,6 @@ def cluster_results(
 
         def start() -> tuple[Any, Any]:
             actor = remote.remote(rulers)
-            return actor, actor.check.remote(signatures)
+            return actor, actor.start.remote(signatures)
 
         yield from _Team(ray, start, min(workers or fitting, count)).results(iter(jobs))

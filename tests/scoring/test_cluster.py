@@ -1,6 +1,9 @@
 """A real two-node Ray cluster on loopback."""
 
+import logging
 import os
+import re
+import shlex
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -40,6 +43,7 @@ def test_ray_local_starts_a_cluster_whose_actors_have_the_users_home(tmp_path):
 
 
 def test_scores_survive_the_loss_of_a_worker_and_then_of_a_node(tmp_path, cluster, caplog):
+    caplog.set_level(logging.INFO, "paperlib")
     second = cluster.add_node(**NODE)
     ladder, peak = tone_ladder(tmp_path, 30), Peak(tmp_path / "diary")
     expected = score_ladder(ladder, [peak], workers=1)
@@ -59,6 +63,22 @@ def test_scores_survive_the_loss_of_a_worker_and_then_of_a_node(tmp_path, cluste
     assert os.getpid() not in peak.events("measure")
     assert len(peak.events("load")) == 3
     assert "worker was lost" in caplog.text
+    assert caplog.text.count("Device on a Ray node: cpu") == 1
 
     with pytest.raises(PaperlibError, match=r"On a Ray node: .*make setup"):
         score_ladder(ladder, [Unloadable(tmp_path / "diary")], fresh=True, ray=cluster.address)
+
+
+def test_the_slurm_script_uses_rays_own_flags_and_time_out():
+    """Its command line is parsed, not run."""
+    with kept_local():
+        from ray.scripts import scripts, symmetric_run
+
+    script = (Path(__file__).parents[2] / "docs" / "speed.md").read_text().partition("#!/bin/bash")[2]
+    command = re.search(r"ray symmetric-run(.*?) -- paperlib", script.replace("\\\n", ""))[1]
+    parsed = symmetric_run.symmetric_run.make_context("", shlex.split(re.sub(r"\$\w+", "4", command))).params
+    start = scripts.start.make_context("", list(parsed["ray_args_and_entrypoint"])).params
+    assert (parsed["min_nodes"], start["num_cpus"], start["num_gpus"]) == (4, 4, 1)
+    variable, seconds = re.search(r"export (\w+TIMEOUT)=(\d+)", script).groups()
+    assert f'"{variable}"' in Path(symmetric_run.__file__).read_text()
+    assert int(seconds) > symmetric_run.CLUSTER_WAIT_TIMEOUT
