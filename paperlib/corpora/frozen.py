@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..audio import load
+from ..audio import SUFFIXES, load
 from .release import samples_hash, say
 from ..errors import ClipError, PaperlibError
 from ..formats.cells import absolute_path, convert_each, folder_of
@@ -57,7 +57,9 @@ def read_list(path: Path, split: str) -> pd.DataFrame:
     with naming(path):
         rows = read_rows(path, ["item"], COLUMNS)
         refuse_empty(rows, ["item"])
-        rows["item"] = rows["item"].str.replace(r"(?i)\.(wav|flac)$", "", regex=True)
+        rows["item"] = rows["item"].str.replace(
+            rf"(?i)\.({'|'.join(suffix[1:] for suffix in SUFFIXES)})$", "", regex=True
+        )
         refuse_repeats(rows, ["item"])
         if "split" in rows:
             rows = rows[convert_each(rows["split"], canonical_split).isin([split, ""])]

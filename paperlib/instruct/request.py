@@ -8,11 +8,14 @@ __all__ = ['MIME_TYPES', 'Request', 'digest', 'quoted', 'Clip', 'inspect_clip', 
 
 # %% ../../nbs/instruct/request.ipynb #58d83a6f
 import hashlib
+import io
 import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import soundfile
 
 from .. import audio
 from ..errors import ClipError
@@ -39,14 +42,12 @@ def quoted(text: str, label: str) -> str:
     return f"<{tag}>\n{text}\n</{tag}>"
 
 # %% ../../nbs/instruct/request.ipynb #b3766d64
-MIME_TYPES = {
-    "WAV": "audio/wav",
-    "WAVEX": "audio/wav",
-    "FLAC": "audio/flac",
-    "MP3": "audio/mp3",
-    "OGG": "audio/ogg",
-    "AIFF": "audio/aiff",
-}
+MIME_TYPES = {name: f"audio/{name}" for name in ("wav", "flac", "mp3", "ogg", "aiff")}
+
+
+def _as_wav(wave: audio.Wave) -> bytes:
+    soundfile.write(file := io.BytesIO(), wave.clip(-1, 1), audio.RATE, format="WAV")
+    return file.getvalue()
 
 
 @dataclass(frozen=True)
@@ -57,26 +58,26 @@ class Clip:
     sha256: str
     mime_type: str
     seconds: float
-    size: int
+    size: int  # as it is sent
+    converted: bool = False
 
     def read(self) -> bytes:
-        """Its bytes. Raises `ClipError` if they are no longer the ones that were hashed."""
-        with audio.open_clip(self.path) as file:
-            data = file.read()
+        """The bytes to send. Raises `ClipError` if the file is no longer the one that was hashed."""
+        data = audio.read_clip(self.path)
         if hashlib.sha256(data).hexdigest() != self.sha256:
             raise ClipError("changed", f"{self.path.name} was rewritten during the run")
-        return data
+        return _as_wav(audio.decode(io.BytesIO(data))) if self.converted else data
 
 # %% ../../nbs/instruct/request.ipynb #9920a9b7
 def inspect_clip(path: Path | str) -> Clip:
-    """Read a clip's header and hash. Raises `ClipError` if it is missing, corrupt or too long."""
-    with audio.open_clip(path) as file, audio.opened(file) as sound:
-        form, seconds = sound.format, sound.frames / sound.samplerate
-    if form not in MIME_TYPES:
-        raise ClipError("corrupt", f"{form} audio can't be sent; save it as WAV")
-    if not seconds:
+    """Check and hash a clip. Raises `ClipError` if it is missing, corrupt or too long."""
+    with audio.open_clip(path) as file:
+        sound = audio.read_sound(file)
+    if not (seconds := len(sound.wave) / audio.RATE):
         raise ClipError("corrupt", "the file holds no samples")
-    return Clip(Path(path), sha256(path), MIME_TYPES[form], seconds, Path(path).stat().st_size)
+    if sound.mended or sound.container not in MIME_TYPES:
+        return Clip(Path(path), sha256(path), "audio/wav", seconds, len(_as_wav(sound.wave)), converted=True)
+    return Clip(Path(path), sha256(path), MIME_TYPES[sound.container], seconds, Path(path).stat().st_size)
 
 # %% ../../nbs/instruct/request.ipynb #171ddd63
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class Question:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.about)
+        converted = [clip.converted for clip in self.clips]
+        return digest([self.about, converted] if any(converted) else self.about)
 
     @property
     def size(self) -> int:

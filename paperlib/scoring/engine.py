@@ -6,18 +6,16 @@
 __all__ = ['log', 'tasks_for', 'Engine']
 
 # %% ../../nbs/scoring/engine.ipynb #7a43e23b
-import hashlib
 import logging
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from tqdm import tqdm
 
-from ..audio import open_clip, opened
+from ..audio import fingerprint, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import cache_dir, sha256
+from ..files import cache_dir
 from ..rulers.base import Ruler
 from .cache import Cache, Outcome, open_cache
 from .cluster import cluster_results
@@ -39,10 +37,9 @@ def tasks_for(row: Mapping[str, str], rulers: Sequence[Ruler]) -> dict[str, Task
 
 # %% ../../nbs/scoring/engine.ipynb #78c05071
 def _digest(path: str) -> str | ClipError:
-    """A clip's SHA-256, or what its header shows to be wrong with it."""
+    """A clip's fingerprint, or why its bytes can't be had."""
     try:
-        with open_clip(path) as file, opened(file):
-            return sha256(path)
+        return fingerprint(read_clip(path))
     except ClipError as error:
         return error
 
@@ -100,8 +97,8 @@ class Engine:
     def _jobs(self, lacking: Mapping[str, set[Task]]) -> Iterator[Job]:
         paths = {digest: path for path, digest in self._digests.items()}
         for digest, tasks in lacking.items():
-            audio = Path(paths[digest]).read_bytes()
-            if hashlib.sha256(audio).hexdigest() != digest:
+            audio = read_clip(paths[digest])
+            if fingerprint(audio) != digest:
                 raise PaperlibError(
                     f"{paths[digest]} changed while it was being scored. Run again once it is written."
                 )

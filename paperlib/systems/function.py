@@ -7,7 +7,6 @@ __all__ = ['FunctionSystem']
 
 # %% ../../nbs/systems/function.ipynb #be4b660e
 import inspect
-import io
 import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -15,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 
-from ..audio import RATE, Wave, decode
+from ..audio import RATE, Wave, to_wave
 from ..errors import ClipError, PaperlibError
 from ..plugins import code_digest, import_callable
 from ..signatures import sign
@@ -33,11 +31,9 @@ def _to_wave(result: Any) -> Wave:
         raise ClipError("failed", "the function must return float or int16 samples, or (samples, rate)")
     if samples.ndim == 2 and samples.shape[0] < samples.shape[1]:
         samples = samples.T
-    file = io.BytesIO()
     scale = 32768 if samples.dtype == np.int16 else 1
-    soundfile.write(file, samples.astype(np.float32) / scale, int(rate), "FLOAT", format="WAV")
-    file.seek(0)
-    wave = decode(file)
+    channels = np.column_stack([samples]).astype(np.float32, order="C")
+    wave, _ = to_wave(channels / scale, int(rate))
     if (peak := float(np.abs(wave).max(initial=0))) > 1:
         logging.getLogger(__name__).warning(
             "A clip peaks at %.2f, past full scale, and is lowered to fit.", peak
