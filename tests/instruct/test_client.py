@@ -1,11 +1,14 @@
 """The client, driven through the real SDKs against a loopback server."""
 
+import io
 import json
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import soundfile
+from encoded import encoded, sweep
 from fake_gemini import DAILY_QUOTA, KEY, SPENDING_CAP, FakeGemini, Fault, Finish
 from judged import CENT_A_REPLY, clip, echo, numbered, statuses
 
@@ -72,10 +75,13 @@ def test_a_large_clip_goes_through_the_files_api_and_is_deleted(tmp_path):
     assert server.paths[-1].startswith("DELETE") and not server.files
 
 
-def test_flac_reaches_an_openai_endpoint_as_wav(tmp_path):
+@pytest.mark.parametrize("suffix", ["flac", "opus", "m4a", "webm"])
+def test_other_formats_reach_an_openai_endpoint_whole_as_wav(tmp_path, suffix):
+    (path := tmp_path / f"a.{suffix}").write_bytes(encoded(suffix, sweep(2), piped=True))
     with FakeGemini(echo) as server:
-        Client(server.options(provider="openai")).ask([Request("Hm?", (clip(tmp_path / "a.flac"),))])
-    assert server.calls[0].audio[0].startswith(b"RIFF")
+        Client(server.options(provider="openai")).ask([Request("Hm?", (path,))])
+    sent = soundfile.info(io.BytesIO(server.calls[0].audio[0]))
+    assert (sent.format, sent.duration) == ("WAV", pytest.approx(2, abs=0.15))
 
 
 def test_only_what_changed_is_bought(tmp_path):
