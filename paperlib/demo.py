@@ -6,14 +6,16 @@
 __all__ = ['VOICE_NAME', 'MODEL', 'VOICE', 'SYSTEM', 'SENTENCES', 'speak', 'demo']
 
 # %% ../nbs/demo.ipynb #26fc94b7
+import io
 import wave
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from .conversion import convert
-from .evaluation import evaluate
+from .conversion import convert, earlier_ladder
+from .destination import Destination
+from .evaluation import check_results, evaluate
 from .files import replacing
 from .rulers.hub import Checkpoint, loading
 from .rulers.profiles import make_rulers
@@ -39,18 +41,25 @@ def speak(folder: Path) -> pd.DataFrame:
         from piper import PiperVoice, SynthesisConfig
 
         voice = PiperVoice.load(next(VOICE.folder().rglob(f"{VOICE_NAME}.onnx")))
-    rows = []
+    rows, clips = [], {}
     for emotion, text in SENTENCES.items():
-        path = folder / f"synthetic_{emotion}.wav"
-        with replacing(path) as scratch, wave.open(str(scratch), "wb") as file:
+        path, clip = folder / f"synthetic_{emotion}.wav", io.BytesIO()
+        with wave.open(clip, "wb") as file:
             voice.synthesize_wav(text, file, SynthesisConfig(noise_scale=0, noise_w_scale=0, volume=0.25))
+        clips[path] = clip.getvalue()
         rows.append({"item": path.stem, "source": str(path), "emotion": emotion, "text": text})
+    with Destination(folder, recognise=lambda path: path.read_bytes() == clips[path]).writing(*clips):
+        for path, data in clips.items():
+            with replacing(path) as scratch:
+                scratch.write_bytes(data)
     return pd.DataFrame(rows).assign(speaker=f"synthetic {VOICE_NAME}")
 
 # %% ../nbs/demo.ipynb #83c257be
 def demo(out: Path | str, rulers: Sequence[str] | None = None, workers: int | None = None) -> pd.DataFrame:
     """Speak, convert and evaluate in `out`, and return the scores."""
     make_rulers(Settings(), rulers)  # a misspelt ruler should not wait for a download
+    check_results(Path(out))
+    earlier_ladder(Path(out, "clips"))
     converter = Reference()
     converter.name = SYSTEM
     ladder = convert(speak(Path(out, "spoken")), Path(out, "clips"), converter=converter, workers=workers)

@@ -42,7 +42,7 @@ class Destination:
 
     `check` the files before long work, and write them, by any means, in a short `writing` block.
     `inputs` are the files that the run reads. `recognise` says whether a file in no record is ours;
-    a `PaperlibError` from it means no.
+    a `PaperlibError` from it means no. Each `maker` has a record of its own, and so spares another's files.
     """
 
     def __init__(
@@ -50,10 +50,11 @@ class Destination:
         folder: Path | str,
         inputs: Iterable[Path | str | None] = (),
         recognise: Callable[[Path], bool] = lambda path: False,
+        maker: str = "",
     ) -> None:
         self.folder, self.recognise = Path(os.path.realpath(folder)), recognise
         self.inputs = {_identity(path) for path in set(inputs) if path}
-        self.record = self.folder / RECORD
+        self.record = self.folder / (f".paperlib-{maker}.json" if maker else RECORD)
 
     @classmethod
     def of_file(
@@ -61,14 +62,15 @@ class Destination:
         file: Path | str,
         inputs: Iterable[Path | str | None] = (),
         recognise: Callable[[Path], bool] = lambda path: False,
+        maker: str = "",
     ) -> Self:
         """For a lone file among the user's own. Its record lies in the cache, so as not to litter."""
         self = cls(Path(file).parent, inputs, recognise)
-        name = hashlib.sha256(os.fsencode(self.folder / Path(file).name)).hexdigest()[:32]
+        name = hashlib.sha256(os.fsencode(self.folder / Path(file).name / maker)).hexdigest()[:32]
         self.record = cache_dir() / "written" / f"{name}.json"
         return self
 
-    def check(self, *paths: Path) -> None:
+    def check(self, *paths: Path, fix: str = "Move or rename it, or choose another -o.") -> None:
         """Refuse, naming the file and the fix, unless each of `paths` is new or ours. Writes nothing."""
         for folder in {folder for path in paths for folder in self._place(path).parents}:
             if os.path.lexists(folder) and not folder.is_dir():
@@ -76,10 +78,7 @@ class Destination:
         recorded = self._recorded()
         if refused := [(path, why) for path in paths if (why := self._objection(path, recorded))]:
             more = f" (with {len(refused) - 1:,} more)" if refused[1:] else ""
-            raise PaperlibError(
-                f"{refused[0][0]} {refused[0][1]}, and would be overwritten{more}. "
-                "Move or rename it, or choose another -o."
-            )
+            raise PaperlibError(f"{refused[0][0]} {refused[0][1]}, and would be overwritten{more}. {fix}")
 
     @contextmanager
     def writing(self, *paths: Path) -> Iterator[None]:

@@ -14,6 +14,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source, find_spec, resolve_name
 from operator import attrgetter
 from pathlib import Path
@@ -109,8 +110,10 @@ def _forget_if_edited(module: str, folder: Path) -> None:
     if _imported_as.get(module) != state:
         for name, file in files.items():
             sys.modules.pop(name, None)
-            with suppress(OSError):
-                Path(cache_from_source(str(file))).unlink()
+            loader = SourceFileLoader(name, str(file))
+            with suppress(OSError, SyntaxError):  # importing names the fault
+                if loader.get_code(name) != loader.source_to_code(file.read_bytes(), str(file)):
+                    Path(cache_from_source(str(file))).unlink()
         importlib.invalidate_caches()
         _imported_as[module] = state
 

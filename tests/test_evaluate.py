@@ -118,3 +118,40 @@ def test_all_five_rulers_on_an_actors_own_levels(corpora):
     assert scores["secs"][0] < 0.95 and scores["secs"][2] == scores["secs"][3] == 1
     assert figure("cer", "0.5", ruler="whisper-base") == (0, 1)
     assert figure("eit", "0.5<1", ruler="ra_is09") == figure("eit", "0.5<1", ruler="ra_neural") == (1, 1)
+
+
+def test_a_manifests_own_scores_are_kept_and_carry_no_signature(tmp_path, capsys):
+    own = {
+        "mos": [3, 4, 5],
+        "transcript": "Come hear.",
+        "secs": 12.5,
+        "ra_peak": 7,
+        "error": ["", "clicks", ""],
+    }
+    write_ladder(tone_ladder(tmp_path, 1).assign(**own), "manifest.csv")
+    assert main([*EVALUATE, "manifest.csv"]) == 0
+    assert "unknown ruler's scores: transcript, mos." in capsys.readouterr().err
+    scores = read_scores("out/scores.csv")
+    assert set(scores.attrs["signatures"]["rulers"]) == {"loudness", "ra_peak"}
+    assert scores["mos"].fillna(0).tolist() == [3, 4, 5, 0, 0]  # the anchors have none
+    assert scores["transcript"].tolist() == ["Come hear."] * 3 + [""] * 2
+    aside = scores.loc[1, ["manifest_secs", "manifest_ra_peak", "manifest_error", "error"]]
+    assert aside.tolist() == ["12.5", "7", "clicks", ""]
+    assert scores["ra_peak"][2] == pytest.approx(0.5, abs=1e-3)
+    assert figure("mos", "1", ruler="unknown") == (5, 1)
+    cer = pd.read_csv("out/summary.csv").query("metric == 'cer'")
+    assert set(cer["at"][cer["n"] > 0].astype(float)) == {0.5, 0.75, 1}
+
+
+def test_a_gap_in_a_manifests_transcripts_is_no_error_of_the_clip(tmp_path):
+    write_ladder(tone_ladder(tmp_path, 1).assign(transcript=["Come here.", "", ""]), "manifest.csv")
+    assert main([*EVALUATE, "manifest.csv"]) == 0
+    scores = read_scores("out/scores.csv")
+    assert "transcript" not in scores and scores["manifest_transcript"][0] == "Come here."
+
+
+def test_an_items_own_scores_do_not_pass_for_its_clips():
+    Path("items.csv").write_text(f"item,emotion,source,mos\na,sad,{tone('a.wav', 0.3)},4.5\n")
+    assert main([*EVALUATE, "items.csv", "--system", "gain", "--alpha", "0,1"]) == 0
+    scores = read_scores("out/scores.csv")
+    assert "mos" not in scores and set(scores["item_mos"]) == {"4.5"}

@@ -14,7 +14,7 @@ import pandas as pd
 
 from . import options
 from ..errors import PaperlibError
-from ..evaluation import evaluate
+from ..evaluation import check_results, evaluate
 from ..formats.items import read_items
 from ..formats.ladder import read_ladder
 from ..rulers.profiles import make_rulers
@@ -99,6 +99,8 @@ def run(args: argparse.Namespace) -> int:
     settings = options.settings_from(args)
     rulers = parse_list(args.rulers) if args.rulers else None
     make_rulers(settings, rulers)  # a misspelt ruler should not wait for a system to run
+    systems = [_system(entry, settings) for entry in args.system or []]
+    check_results(args.out, [args.manifest, *(root / spec for _, spec, root in systems)])
     ladder = _ladder(args, settings)
     scores = evaluate(
         ladder, args.out, settings, rulers, fresh=args.fresh, workers=args.workers, ray=args.ray

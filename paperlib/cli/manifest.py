@@ -9,10 +9,15 @@ __all__ = ['configure', 'run']
 import argparse
 from pathlib import Path
 
+import pandas as pd
+
 from ..corpora.catalogue import CORPORA, corpus_items
 from ..corpora.frozen import freeze
 from ..corpora.iemocap import RULES
-from ..formats.items import write_items
+from ..destination import Destination
+from ..formats.cells import to_text
+from ..formats.items import PATHS, write_items
+from ..formats.table import read_table
 from ..settings import load_settings
 
 # %% ../../nbs/cli/manifest.ipynb #6408ed36
@@ -30,9 +35,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _lists(path: Path, items: pd.DataFrame) -> bool:
+    """Whether a file says just what `items` do, wherever their audio lay."""
+    listed, ours = (
+        rows.drop(columns=[*PATHS, "source_hash", "neutral_hash"], errors="ignore")
+        .apply(to_text)
+        .to_dict("list")
+        for rows in (read_table(path), items)
+    )
+    return listed == ours
+
+
 def run(args: argparse.Namespace) -> int:
     items = corpus_items(args.corpus, args.root, args.labels or load_settings().iemocap_labels)
-    write_items(freeze(items, args.root) if args.freeze else items, args.out)
+    out = Destination.of_file(args.out, recognise=lambda path: _lists(path, items), maker="manifest")
+    out.check(args.out)
+    rows = freeze(items, args.root) if args.freeze else items
+    with out.writing(args.out):
+        write_items(rows, args.out)
     counts = items["split"].mask(items["emotion"] == "neutral", "neutral pool").value_counts()
     parts = ", ".join(f"{count} {split}" for split, count in counts.items())
     print(f"{args.out}: {len(items)} rows ({parts}), {items['speaker'].nunique()} speakers")

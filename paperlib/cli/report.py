@@ -57,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
     # matplotlib is slow to import, so bad input is refused first.
     from paperlib.report.page import write_joint_report
 
-    write_joint_report(files, args.out, settings, by=by, audio=not args.no_audio, figures=args.figures)
+    write_joint_report(
+        files, args.out, settings, by=by, audio=not args.no_audio, figures=args.figures, inputs=args.scores
+    )
     print(f"The report is {args.out / 'report.html'}, and its numbers are in {args.out / 'summary.csv'}")
     return 0

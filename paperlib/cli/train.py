@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 from .options import positive
+from ..destination import Destination
 from ..errors import PaperlibError
 from ..formats.items import read_items
 from ..rulers.fitting import DESIGNS
@@ -36,8 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _check(args: argparse.Namespace) -> None:
     if args.out.suffix.lower() != ".json" or args.out.is_dir():
         raise PaperlibError(f"-o names the file to write, such as {args.model}.json, and {args.out} is none.")
-    if args.out.resolve() in [path.resolve() for path in (args.items, args.ratings) if path]:
-        raise PaperlibError(f"{args.out} is an input; give -o another name.")
+    Destination.of_file(args.out, [args.items, args.ratings], lambda path: True).check(args.out)
     if args.ratings and args.model != "ra_neural":
         raise PaperlibError(f"{args.model} learns from pairs alone; --ratings is for ra_neural.")
 

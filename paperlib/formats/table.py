@@ -16,6 +16,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -84,16 +85,44 @@ def _unguarded(cell: str) -> str:
     return cell[1:].strip() if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 # %% ../../nbs/formats/table.ipynb #87ef05f8
+def _swallows_rows(row: Sequence[str], width: int, delimiter: str, spaced: bool = False) -> bool:
+    """Whether a cell of several lines could be several rows. A `spaced` file has spaces after delimiters."""
+    for position, cell in enumerate(row):
+        if "\n" in cell and (count := cell.count(delimiter)):
+            needed = 1 if delimiter == "\t" or len(row) != width else min(width - 1, max(position, 2))
+            if count >= needed and (spaced or 2 * cell.count(f"{delimiter} ") <= count):
+                return True
+    return False
+
+
+def _all_quoted(row: Sequence[str], delimiter: str) -> str:
+    return delimiter.join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
+
+# %% ../../nbs/formats/table.ipynb #4ac24090
 def _split_rows(text: str, first: int, delimiter: str) -> list[tuple[str, ...]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     plain = cache(_unguarded)  # most cells repeat, and then share one string
     rows: list[tuple[str, ...]] = []
+    fix, start = 'write a " inside a cell as "", and put the cell in quotation marks', 0
     try:
-        rows.extend(tuple(map(plain, row)) for row in reader)
+        for row in reader:
+            rows.append(tuple(map(plain, row)))
+            if (
+                (span := reader.line_num - start) > 1
+                and _swallows_rows(row, len(rows[0]), delimiter, f"{delimiter} " in lines[0])
+                and not _all_quoted(row, delimiter).startswith("".join(lines[start : start + span]))
+            ):
+                raise PaperlibError(
+                    f"row {first + len(rows) - 1}: a quotation mark opens a cell that runs on for {span} "
+                    f"lines, which look like rows of their own. If they are, {fix}. "
+                    "If it is one cell, put every cell of its row in quotation marks"
+                )
+            start += span
     except csv.Error as error:
         raise PaperlibError(
-            f"row {first + len(rows)}: a cell is too long or its quotation marks don't pair up ({error}); "
-            'write a " inside a cell as "", and put the cell in quotation marks'
+            f"row {first + len(rows)}: a cell is too long or its quotation marks don't pair up "
+            f"({error}); {fix}"
         ) from None
     return rows
 
@@ -234,6 +263,11 @@ def write_table(frame: pd.DataFrame, path: Path | str) -> None:
             rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
             file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
             return
-        writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
-        writer.writerow(_guarded(str(name)) for name in frame.columns)
-        writer.writerows(zip(*(_written(cells) for _, cells in frame.items()), strict=True))
+        delimiter = "\t" if suffix == ".tsv" else ","
+        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+        header = tuple(_guarded(str(name)) for name in frame.columns)
+        for row in chain([header], zip(*(_written(cells) for _, cells in frame.items()), strict=True)):
+            if "\n" in "".join(row) and _swallows_rows(row, len(row), delimiter, spaced=True):
+                file.write(_all_quoted(row, delimiter))
+            else:
+                writer.writerow(row)

@@ -8,7 +8,6 @@ __all__ = ['log', 'NOTEBOOKS', 'AT_ONCE', 'notebook_for', 'run_notebook', 'build
 # %% ../../nbs/paper/build.ipynb #8ae43b32
 import contextlib
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -18,10 +17,11 @@ from typing import Any
 
 import pandas as pd
 
+from ..destination import Destination
 from ..errors import NeedsSetup, PaperlibError
 from ..formats.cells import suggest
-from .drafts import drafts_folder
-from .publish import publish, publish_files
+from .drafts import MOVE, discard_draft, drafts_folder
+from .publish import check_paper, publish, publish_files
 from ..settings import Settings
 from ..study.measure import measure
 from ..study.tiers import TIERS
@@ -62,6 +62,7 @@ def run_notebook(name: str, root: Path, parameters: Mapping[str, object]) -> Non
     )
     if not source.is_file():
         raise PaperlibError(f"There is no {source}. Run this in the paper's repository.")
+    Destination(root, recognise=lambda path: b'"papermill": {' in path.read_bytes()).check(executed, fix=MOVE)
     executed.parent.mkdir(parents=True, exist_ok=True)
     known = papermill.inspect_notebook(str(source))
     log.info("Running %s.", source.relative_to(root))
@@ -83,7 +84,8 @@ def run_notebook(name: str, root: Path, parameters: Mapping[str, object]) -> Non
 
 
 def _draft(notebooks: Sequence[str], root: Path, parameters: Mapping[str, object]) -> None:
-    shutil.rmtree(drafts_folder(root), ignore_errors=True)
+    for folder in drafts_folder(root).glob("*"):
+        discard_draft(folder)
     with contextlib.chdir(root), ThreadPoolExecutor(AT_ONCE) as pool:
         list(pool.map(lambda name: run_notebook(name, root, {**parameters, "stored_only": True}), notebooks))
 
@@ -108,6 +110,7 @@ def _measure(tiers: Sequence[str], settings: Settings, **how: Any) -> pd.DataFra
 def build_paper(settings: Settings, workers: int | None = None) -> pd.DataFrame:
     """Write `tables/`, `figures/` and `build/paper.html`. Returns the clips that could not be scored."""
     _require_papermill()
+    check_paper(settings.root)
     failed = _measure(list(TIERS), settings, workers=workers)
     _draft(list(NOTEBOOKS), settings.root, {"workers": workers})
     log.info(

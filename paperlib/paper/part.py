@@ -7,7 +7,6 @@ __all__ = ['Quoted', 'SUMMARY_COLUMNS', 'Sentence', 'sentence', 'Part']
 
 # %% ../../nbs/paper/part.ipynb #1e24cd46
 import re
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -17,8 +16,9 @@ import pandas as pd
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from ..destination import Destination
 from ..formats.table import write_table
-from .drafts import Block, Draft, drafts_folder
+from .drafts import MOVE, Block, Draft, discard_draft, drafts_folder
 from ..report.figures import SavedFigure, save_figure
 from ..report.tables import Cell, Table, number
 from ..study.store import project_root
@@ -84,13 +84,16 @@ class Part:
         self.folder = drafts_folder(self.root) / name
         self._blocks: dict[tuple[str, str], Block] = {}
         self._rows: list[pd.DataFrame] = []
-        shutil.rmtree(self.folder, ignore_errors=True)
+        discard_draft(self.folder)
+        Destination(self.folder).check(self.folder / "summary.csv", fix=MOVE)
         self._save()
 
     def _save(self) -> None:
         Draft(self.name, self.title, self.notebook, list(self._blocks.values()), self.folder).save()
 
     def _add(self, block: Block) -> Block:
+        if (block.kind, block.name) not in self._blocks:
+            Destination(self.folder).check(*(self.folder / name for name in block.files), fix=MOVE)
         self._blocks[block.kind, block.name] = block
         self._save()
         return block

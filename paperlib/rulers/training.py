@@ -7,11 +7,13 @@ __all__ = ['log', 'train_ranker']
 
 # %% ../../nbs/rulers/training.ipynb #8e4082ac
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from ..destination import Destination
 from ..errors import PaperlibError
 from ..formats.split import training_rows
 from .fitting import DESIGNS, MIN_CLIPS, Lessons, RatingRidge
@@ -41,6 +43,11 @@ def _account(lessons: Lessons, with_ratings: bool) -> str:
     return f"{clips} clips, with {'ratings' if with_ratings else 'emotion labels alone'}"
 
 # %% ../../nbs/rulers/training.ipynb #84a5e2e1
+def _is_ranker(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(rb'\{\s"format": \d+,\s"kind": "ranker",\s', file.read(100)) is not None
+
+
 def train_ranker(
     name: str,
     items: pd.DataFrame,
@@ -57,6 +64,8 @@ def train_ranker(
     design, items = DESIGNS[name], training_rows(items)
     if ratings is not None and not isinstance(design, RatingRidge):
         raise PaperlibError(f"{name} learns from pairs alone, and takes no ratings.")
+    out = Destination.of_file(path, recognise=_is_ranker, maker="ranker")
+    out.check(Path(path))
     require_enough(clips := training_clips(items))
     clips = rated(clips, ratings)
     if ratings is None and isinstance(design, RatingRidge):
@@ -68,5 +77,7 @@ def train_ranker(
         items, faults | dict.fromkeys(clips["path"][unrated], "unrated: the ratings lack it")
     )
     lessons = lessons_from(clips, heard, design.blocks)
-    save_model(replace(design.fit(lessons), trained_on=_account(lessons, ratings is not None)), path)
+    model = replace(design.fit(lessons), trained_on=_account(lessons, ratings is not None))
+    with out.writing(Path(path)):
+        save_model(model, path)
     return items

@@ -19,6 +19,7 @@ from ..errors import PaperlibError
 from ..formats.cells import absolute_path, to_text
 from ..formats.items import PATHS, clean_items
 from ..formats.ladder import clean_ladder, read_ladder
+from ..formats.scores import score_columns
 from ..plugins import names_callable
 from ..settings import MANIFEST_SUFFIXES, check_system
 from ..signatures import sign
@@ -26,7 +27,7 @@ from .base import System
 from .controls import Gain, Identity
 from .function import FunctionSystem
 from .pattern import pattern_paths
-from .render import empty_ladder, render
+from .render import empty_ladder, item_facts, render
 
 # %% ../../nbs/systems/outputs.ipynb #ea58f63e
 Spec = str | Path | System | Callable[..., Any]
@@ -80,6 +81,10 @@ def _listed(name: str, path: str, items: pd.DataFrame, levels: Sequence[str]) ->
         raise PaperlibError(
             f"{path} gives item '{wrong.iloc[0]}' another emotion than the items do; correct it"
         )
+    if unused := score_columns(listed.columns):
+        logging.getLogger(__name__).warning(
+            "%s supplies only paths here, not %s. To keep those, evaluate it alone.", path, ", ".join(unused)
+        )
     return listed[emotions.notna()]
 
 
@@ -118,7 +123,7 @@ def ladder_for(
 
     A function runs in this process, so that its model is loaded once. A manifest brings its own alphas.
     """
-    items, root, system = clean_items(items), Path(root).absolute(), _resolve(name, spec, root)
+    items, root, system = item_facts(clean_items(items)), Path(root).absolute(), _resolve(name, spec, root)
     if isinstance(system, System):
         workers = 1 if isinstance(system, FunctionSystem) else workers
         ladder = render(system, items, alphas, workers=workers, fresh=fresh or callable(spec)).assign(

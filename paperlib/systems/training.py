@@ -17,6 +17,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..audio import load
+from ..destination import Destination
 from ..errors import ClipError, PaperlibError
 from ..files import cache_dir, replacing, sha256
 from ..formats.split import training_rows
@@ -25,7 +26,7 @@ from .displacement import fit
 from .pairs import Difference, compare
 from .pitch import Array
 from .sketch import Sketch, cues
-from .weights import POOLED, write_weights
+from .weights import POOLED, read_weights, write_weights
 from .world import CODE, MAX_SECONDS, analyse
 
 log = logging.getLogger(__name__)
@@ -118,6 +119,8 @@ def train_converter(items: pd.DataFrame, path: Path | str, workers: int | None =
             f"the converter needs at least {MIN_PAIRS} emotional items with a `neutral` recording "
             f"of the same speaker and sentence, and {(rows['neutral'] != '').sum()} have one"
         )
+    out = Destination.of_file(path, recognise=lambda file: bool(read_weights(file)), maker="converter")
+    out.check(Path(path))
     Path(path).parent.mkdir(parents=True, exist_ok=True)  # before the analysis, not after
     results = _study(rows, workers)
     lessons = {item: result for item, result in results.items() if not isinstance(result, str)}
@@ -128,5 +131,6 @@ def train_converter(items: pd.DataFrame, path: Path | str, workers: int | None =
         )
     if len(lessons) < MIN_PAIRS:
         raise PaperlibError(f"only {len(lessons)} pairs could be read, and the converter needs {MIN_PAIRS}")
-    _write_models(rows[rows["error"] == ""], lessons, path)
+    with out.writing(Path(path)):
+        _write_models(rows[rows["error"] == ""], lessons, path)
     return rows

@@ -266,3 +266,42 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     assert written["'=name"].tolist() == ["'=1+1", "'@A1", "'+a", "'-2+3", "''=1", *cells[5:]]
     assert set(written["value"]) == {-1.5}
     assert read_table(tmp_path / "table.csv")["=name"].tolist() == cells
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";", "|", ", "])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['a~sad~"Go away~x', "b~sad~I mean it~x", 'c~sad~and stay away."~x'],
+        ['a~sad~x~"Go away', 'b~sad~x~and stay away."'],
+        ['"a~sad~x~y', 'b"~sad~x~y'],
+        ['a~"sad~x~y', 'b~sad~x~y"'],
+        ['a~sad~"Go', 'b~sad~away"'],
+        ['a~sad~"Go', 'b~sad~away"~y'],
+        ['a~sad~x~"Go', 'b~sad~away"~'],
+    ],
+)
+def test_a_quotation_over_several_rows_swallows_none(tmp_path, delimiter, lines):
+    text = "\n".join(["item~emotion~text~note", "z~sad~Hello~x", *lines])
+    (tmp_path / "items.tsv").write_text(text.replace("~", delimiter))
+    with pytest.raises(
+        PaperlibError, match=f"row 3: a quotation mark opens a cell that runs on for {len(lines)} "
+    ):
+        read_items(tmp_path / "items.tsv")
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "text", ['He said "go".\nI went.', "Well, yes, no,\nmaybe; so, then, 1,000\n\ntimes"]
+)
+def test_a_spreadsheets_cell_of_several_lines_is_one_cell(tmp_path, delimiter, text):
+    items = pd.DataFrame({"item": ["a", "b"], "emotion": "sad", "text": text})
+    items.to_csv(tmp_path / "items.csv", sep=delimiter, index=False, lineterminator="\r\n")
+    assert read_items(tmp_path / "items.csv")["text"].tolist() == [text, text]
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.tsv"])
+def test_our_own_cells_read_back_even_if_they_look_like_rows(tmp_path, name):
+    frame = pd.DataFrame({"item": "a", "text": ['x\nb,"y"\nc,z', "x\nb\ty", "plain"], "n": "1"})
+    write_table(frame, tmp_path / name)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name), frame)
