@@ -43,7 +43,7 @@ def _lists(path: Path, items: pd.DataFrame) -> bool:
         .to_dict("list")
         for rows in (read_table(path), items)
     )
-    return listed == ours
+    return bool(listed == ours)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -7,6 +7,7 @@ __all__ = ['log', 'train_ranker']
 
 # %% ../../nbs/rulers/training.ipynb #8e4082ac
 import logging
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ import pandas as pd
 from ..destination import Destination
 from ..errors import PaperlibError
 from ..formats.split import training_rows
+from ..formats.table import naming
 from .fitting import DESIGNS, MIN_CLIPS, Lessons, RatingRidge
 from .lessons import hear_all, lessons_from, rated, require_enough, training_clips
 from .linear import save_model
@@ -64,12 +66,15 @@ def train_ranker(
     design, items = DESIGNS[name], training_rows(items)
     if ratings is not None and not isinstance(design, RatingRidge):
         raise PaperlibError(f"{name} learns from pairs alone, and takes no ratings.")
-    out = Destination.of_file(path, recognise=_is_ranker, maker="ranker")
-    out.check(Path(path))
     require_enough(clips := training_clips(items))
+    if (absent := ~clips["path"].map(os.path.exists)).any():
+        with naming(f"{clips['path'][absent].iloc[0]} is missing ({absent.sum()} in all)"):
+            require_enough(clips[~absent])
     clips = rated(clips, ratings)
     if ratings is None and isinstance(design, RatingRidge):
         log.info("With no listeners' ratings, %s learns every emotional clip as equally strong.", name)
+    out = Destination.of_file(path, recognise=_is_ranker, maker="ranker")
+    out.check(Path(path))
     Path(path).parent.mkdir(parents=True, exist_ok=True)  # fails before the listening, not after
     unrated = clips["rating"].isna()
     heard, faults = hear_all(clips["path"][~unrated].tolist(), design.blocks, workers)
