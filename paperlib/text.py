@@ -9,53 +9,21 @@ __all__ = ['base_language', 'normalise', 'count_edits', 'cer']
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache
 
-from num2words import CONVERTER_CLASSES, num2words
 from rapidfuzz.distance import Levenshtein
 
+from .formats.languages import written_language
+from .readings import chinese, english
+from .readings.closest import closest, usual
+from .readings.forms import Form, Part, read, rival_digits
+from .readings.markup import spoken_words
+from .readings.numbers import conjunction, number_forms
+
 # %% ../nbs/text.ipynb #6ed04684
-_LONGEST_NUMBER = 12
-
-
-@lru_cache(maxsize=4_096)
-def _spell_number(digits: str, language: str) -> str:
-    by_digit = digits.startswith("0") or len(digits) > _LONGEST_NUMBER
-    try:
-        return " ".join(num2words(int(part), lang=language) for part in (digits if by_digit else [digits]))
-    except (OverflowError, NotImplementedError, KeyError):  # some languages' tables stop early
-        return digits
-
-# %% ../nbs/text.ipynb #03865772
-_ENGLISH_FORMS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"(?<=\d),(?=\d{3}\b)", ""),
-    (r"\b(\d\d?):00(?=\s*[ap]\.?m\b)", r"\1"),
-    (r"\b(\d\d?):00\b(\s*o\W?clock)?", r"\1 o'clock"),
-    (r"\b(\d\d?):0(\d)\b", r"\1 oh \2"),
-    (r"\$(\d+(?:\.\d+)?)", lambda match: match[1] + (" dollar" if match[1] == "1" else " dollars")),
-    (r"(?<=\d)\s?%", " percent"),
-    (r"(?<=\d)\.(\d+)", lambda match: " point " + " ".join(match[1])),
-    (r"\b(\d{1,12})(?:st|nd|rd|th)\b", lambda match: str(num2words(int(match[1]), to="ordinal"))),
-]
-
-# %% ../nbs/text.ipynb #c3f4b6c2
-def _spell_digits(text: str, language: str) -> str:
-    if language == "zh":
-        import cn2an  # slow to import, and only Chinese needs it
-
-        with warnings.catch_warnings(action="ignore"):  # it warns of a number too long to say, and keeps it
-            return str(cn2an.transform(text, "an2cn"))
-    if language not in CONVERTER_CLASSES:
-        return text
-    for pattern, spoken in _ENGLISH_FORMS if language == "en" else []:
-        text = re.sub(pattern, spoken, text)
-    return re.sub(r"\d+", lambda match: _spell_number(match[0], language), text)
-
-# %% ../nbs/text.ipynb #3081306b
-_TAG = re.compile(r"\[[^\[\]]*\]|<[^<>\s]*>")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
+_LIGATURES = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "Æ": "Ae", "Œ": "Oe", "Ø": "O"})
 
 
 @cache
@@ -66,35 +34,76 @@ def _simplifier() -> Callable[[str], str]:
     return convert
 
 
+@lru_cache(maxsize=65_536)
+def _plain(text: str, language: str) -> str:
+    """One way to write each character. A space keeps `2½` from becoming 21/2."""
+    text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text))
+    if language == "en" and not text.isascii():
+        bare = re.sub("(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
+        return unicodedata.normalize("NFC", bare).translate(_LIGATURES)
+    return _simplifier()(text).replace("〇", "零") if language == "zh" else text
+
+
 def _keep_if_mark(match: re.Match[str]) -> str:
     return match[0] if unicodedata.category(match[0]).startswith("M") else ""
 
-# %% ../nbs/text.ipynb #b392a99c
+
+@lru_cache(maxsize=65_536)
+def _letters(words: str) -> str:
+    return _NOT_ALPHANUMERIC.sub(_keep_if_mark, words.casefold().replace(" ", ""))
+
+# %% ../nbs/text.ipynb #03865772
 def base_language(language: str) -> str:
     """A language tag without its region: `zh` for `zh-CN`."""
     return re.split("[-_]", language.lower())[0]
 
 
+def _language(given: str, text: str) -> str:
+    return base_language(given) or written_language(text) or "en"
+
+
+@cache
+def _forms(language: str, spell_digits: bool) -> tuple[Form, ...]:
+    words = ((r"&", lambda _: [conjunction(language)]), *(english.WORD_FORMS if language == "en" else ()))
+    if not spell_digits:
+        return words
+    own = {"en": english.NUMBER_FORMS, "zh": chinese.NUMBER_FORMS}
+    return (*(own.get(language) or number_forms(language)), *words)
+
+
 @lru_cache(maxsize=65_536)
-def normalise(text: str, language: str = "en", spell_digits: bool = True) -> str:
-    """The characters of `text` that count towards CER."""
-    language = base_language(language)
-    text = _TAG.sub(" ", unicodedata.normalize("NFKC", text)).casefold()
-    if spell_digits and re.search(r"\d", text):
-        text = _spell_digits(text, language).casefold()
-    text = _NOT_ALPHANUMERIC.sub(_keep_if_mark, text.replace(" ", ""))
-    return _simplifier()(text) if language == "zh" else text
+def _script(
+    words: str, language: str, spell_digits: bool, rivals: frozenset[str] = frozenset()
+) -> list[Part]:
+    """The parts of `words`, in letters alone. Neighbours that have one reading each are joined."""
+    script: list[Part] = [("",)]
+    for readings in read(" ".join(words.split()), _forms(language, spell_digits), rivals):
+        part = tuple(dict.fromkeys(map(_letters, readings)))
+        if len(part) == len(script[-1]) == 1:
+            part = (script.pop()[0] + part[0],)
+        script.append(part)
+    return script
+
+
+def normalise(text: str, language: str = "", spell_digits: bool = True) -> str:
+    """The characters of `text` that count towards CER, in its usual reading."""
+    language = _language(language, text)
+    return usual(_script(spoken_words(_plain(text, language)), language, spell_digits))
 
 # %% ../nbs/text.ipynb #a0c9570b
-def count_edits(
-    text: str, transcript: str, language: str = "en", spell_digits: bool = True
-) -> tuple[int, int]:
-    """The edits between a reference and a transcript, and the reference's length, both normalised."""
-    reference = normalise(text, language, spell_digits)
-    return Levenshtein.distance(reference, normalise(transcript, language, spell_digits)), len(reference)
+def count_edits(text: str, transcript: str, language: str = "", spell_digits: bool = True) -> tuple[int, int]:
+    """The edits between the closest readings of a text and its transcript, and the text's length as read."""
+    language = _language(language, text)
+    text = _plain(text, language)
+    meant, heard = spoken_words(text), spoken_words(_plain(transcript, language), text)
+    reference, spoken = closest(
+        _script(meant, language, spell_digits, rival_digits(meant, heard)),
+        _script(heard, language, spell_digits, rival_digits(heard, meant)),
+    )
+    return Levenshtein.distance(reference, spoken), len(reference)
 
 
-def cer(text: str, transcript: str, language: str = "en", spell_digits: bool = True) -> float:
+def cer(text: str, transcript: str, language: str = "", spell_digits: bool = True) -> float:
     """One clip's character error rate, 0 or more. NaN if the reference holds no speech."""
     edits, length = count_edits(text, transcript, language, spell_digits)
     return edits / length if length else math.nan
