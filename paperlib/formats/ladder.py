@@ -19,6 +19,7 @@ from paperlib.formats.items import (
     refuse_drives,
     refuse_empty,
     refuse_repeats,
+    refuse_undetermined,
     with_columns,
     write_items,
 )
@@ -114,7 +115,7 @@ def _anchor_emotions(rows: pd.DataFrame) -> pd.Series:
 # %% ../../nbs/formats/ladder.ipynb #87604a96
 def clean_rows(rows: pd.DataFrame, base: Path | str | None, levels: Sequence[str]) -> pd.DataFrame:
     """The rules that ladders and scores share, on rows from `with_columns`."""
-    rows = _with_alphas(clean_facts(rows, base).assign(role=convert_each(rows["role"], _role)), levels)
+    rows = _with_alphas(clean_facts(rows.assign(role=convert_each(rows["role"], _role)), base), levels)
     output = rows["role"] == "output"
     refuse_empty(rows, ["item"])
     refuse(
@@ -142,6 +143,7 @@ def clean_ladder(
     refuse_empty(rows, ["path", "emotion"])
     refuse_repeats(rows[rows["role"] != "output"], ["role", "item", "emotion"])
     refuse_drives(rows)
+    refuse_undetermined(rows)
     return rows.reset_index(drop=True)
 
 # %% ../../nbs/formats/ladder.ipynb #81c82a58

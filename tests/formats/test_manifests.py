@@ -33,7 +33,7 @@ def test_a_clean_manifest(read, tmp_path):
         "alpha": 0.5,
         "system": "system",
         "speaker": "NA",
-        "language": "en",
+        "language": "zh",
         "text": "你好 café",
         "source": f"{tmp_path}/real/a.wav",
         "neutral": "",
