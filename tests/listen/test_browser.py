@@ -1,4 +1,4 @@
-"""Whole tests taken in Chromium. The listeners know only what they hear: they never read the key."""
+"""Tests taken in Chromium and Firefox. The listeners know only what they hear: they never read the key."""
 
 import json
 import shutil
@@ -13,22 +13,104 @@ from playwright.sync_api import sync_playwright
 
 from paperlib.cli.main import main
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+PHONE = {"width": 390, "height": 560}
+PLAY_FAST = "Audio = class extends Audio { constructor() { super().defaultPlaybackRate = 8 } }"
+LAUNCH = {
+    "chromium": {},
+    # The installed Firefox, over WebDriver BiDi. At any other volume it needs a sound card.
+    "firefox": {
+        "channel": "moz-firefox",
+        "firefox_user_prefs": {
+            "media.default_volume": "0.0",
+            "network.dns.disabled": True,
+            "browser.download.alwaysOpenPanel": False,
+        },
+    },
+}
 
 
 @pytest.fixture(scope="module")
-def browser():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module", params=LAUNCH)
+def browser(request, downloads):
+    name = request.param
+    if not (program := shutil.which(name)):
+        pytest.skip(f"needs {name} on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright[name].launch(executable_path=program, downloads_path=downloads, **LAUNCH[name])
 
 
 @pytest.fixture
 def page(browser):
     with browser.new_context() as context:
+        context.add_init_script(PLAY_FAST)
         errors = []
         context.on("weberror", lambda error: errors.append(error.error))
         yield context.new_page()
         assert not errors
+
+
+@pytest.fixture
+def download(page, downloads, tmp_path):
+    """Moves the file that `press` downloads into `answers/`. Firefox tells Playwright of no download."""
+
+    def saved(press):
+        press()
+        for _ in range(600):
+            for file in downloads.iterdir():
+                if file.suffix in ("", ".json") and (text := file.read_text("utf-8")).endswith("\n}"):
+                    sheet = json.loads(text)
+                    (tmp_path / "answers").mkdir(exist_ok=True)
+                    file.rename(tmp_path / f"answers/{sheet['code']}.json")
+                    return sheet
+            page.wait_for_timeout(50)
+        pytest.fail("nothing was downloaded")
+
+    return saved
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    """A site of six EIT pairs."""
+    return make(ladder_file(tmp_path_factory.mktemp("pairs")), "--only", "eit", "--checks", "0")
+
+
+@pytest.fixture(scope="module")
+def exam(tmp_path_factory):
+    """A site of two true-or-false trials, whose instructions overfill a phone's screen."""
+    instructions = [f"Speak {how}, in a voice that rises and falls. " * 14 for how in ("softly", "fast")]
+    return make(exam_file(tmp_path_factory.mktemp("exam"), instructions), "--checks", "0")
+
+
+@pytest.fixture(
+    params=[("pairs", "b", {"more": "B"}), ("exam", "f", {"follows": "false"})], ids=["eit", "exam"]
+)
+def trial(request, page):
+    """A test's first trial is on the page. Gives the site, a key that answers it, and that answer."""
+    name, key, choices = request.param
+    begin(page, site := request.getfixturevalue(name))
+    return site, key, choices
+
+
+def begin(page, site, name=""):
+    page.goto((site / "index.html").as_uri())
+    page.keyboard.type(name)
+    page.keyboard.press("Enter")
+
+
+def press(page, *keys):
+    """The heading and the message after some keys."""
+    for key in keys:
+        page.keyboard.press(key)
+    return page.inner_text("#count"), page.inner_text("#status")
+
+
+def in_view(page, selector):
+    box = page.eval_on_selector(selector, "element => element.getBoundingClientRect().toJSON()")
+    return box["top"] >= 0 and box["bottom"] <= PHONE["height"] and box["right"] <= PHONE["width"]
 
 
 def make(manifest, *flags):
@@ -56,14 +138,7 @@ def answer(page, site, felt, trials):
             page.keyboard.press(key)
 
 
-def download(page, folder, press):
-    with page.expect_download() as saved:
-        press()
-    saved.value.save_as(folder / saved.value.suggested_filename)
-    return json.loads((folder / saved.value.suggested_filename).read_text("utf-8"))
-
-
-def test_two_listeners_by_keyboard_give_the_hand_counted_figures(page, tmp_path):
+def test_two_listeners_by_keyboard_give_the_hand_counted_figures(page, download, tmp_path):
     """Two items make 6 pairs, 2 sets and 4 checks.
 
     The first listener hears every alpha rightly but item 0's 0.75, which sounds the strongest of all.
@@ -72,9 +147,7 @@ def test_two_listeners_by_keyboard_give_the_hand_counted_figures(page, tmp_path)
         alpha 0 is least 3 times and most once, and 1.5 is most 3 times and least once.
     """
     site = make(ladder_file(tmp_path))
-    page.goto((site / "index.html").as_uri())
-    page.keyboard.type("First 听众")
-    page.keyboard.press("Enter")
+    begin(page, site, "First 听众")
     answer(page, site, {(0, 0.75): 2}, trials=5)
 
     keys = keys_for(hear(page, site), {(0, 0.75): 2})
@@ -85,14 +158,11 @@ def test_two_listeners_by_keyboard_give_the_hand_counted_figures(page, tmp_path)
     page.keyboard.press("Enter")
     answer(page, site, {(0, 0.75): 2}, trials=6)
     page.reload()
-    download(page, tmp_path / "answers", partial(page.keyboard.press, "Enter"))
+    download(partial(page.keyboard.press, "Enter"))
 
-    page.once("dialog", lambda dialog: dialog.accept())
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    page.keyboard.press("Enter")
+    press(page, "Tab", "Enter", "Enter")
     answer(page, site, {(1, alpha): -alpha for alpha in (0, 0.5, 0.75, 1, 1.5)}, trials=12)
-    download(page, tmp_path / "answers", partial(page.keyboard.press, "Enter"))
+    download(partial(page.keyboard.press, "Enter"))
 
     assert main(["answers", f"{site}.key.json", str(tmp_path / "answers"), "-o", str(tmp_path / "out")]) == 0
     summary = pd.read_csv(tmp_path / "out/summary.csv")
@@ -107,16 +177,10 @@ def test_two_listeners_by_keyboard_give_the_hand_counted_figures(page, tmp_path)
     assert "First 听众" in page.inner_text("#listeners")
 
 
-def test_a_trial_needs_every_clip_heard_and_two_different_choices(page, tmp_path):
+def test_a_trial_needs_every_clip_heard_and_two_different_choices(page, download, tmp_path):
     site = make(ladder_file(tmp_path), "--only", "bws", "--checks", "0")
-    page.goto((site / "index.html").as_uri())
-    page.keyboard.press("Enter")
-
-    def after(*keys):
-        for key in keys:
-            page.keyboard.press(key)
-        return page.inner_text("#count"), page.inner_text("#status")
-
+    begin(page, site)
+    after = partial(press, page)
     assert after("a", "Enter") == ("Trial 1 of 2", "Hear every clip to its end first.")
     hear(page, site)
     assert after("Enter") == ("Trial 1 of 2", "Answer each question first.")
@@ -129,7 +193,7 @@ def test_a_trial_needs_every_clip_heard_and_two_different_choices(page, tmp_path
     other_tab.goto(page.url)
     assert after("Backspace", "c", "Enter") == ("Trial 2 of 2", "")
     other_tab.wait_for_function("state.at === 1 && Object.values(state.answers)[0].choices.most === 'C'")
-    sheet = download(page, tmp_path, partial(page.click, "#download-part"))
+    sheet = download(partial(page.click, "#download-part"))
     assert [each["choices"] for each in sheet["answers"]] == [{"most": "C", "least": "B"}]
 
     shutil.rmtree(site / "audio")
@@ -137,7 +201,7 @@ def test_a_trial_needs_every_clip_heard_and_two_different_choices(page, tmp_path
     page.wait_for_selector("#status:has-text('could not be loaded')")
 
 
-def test_an_exam_by_mouse_from_a_web_host_keeps_its_instructions_as_text(page, tmp_path):
+def test_an_exam_by_mouse_from_a_web_host_keeps_its_instructions_as_text(page, download, tmp_path):
     instructions = ["</script><img src=x onerror=crash()> & {{ 7 * 7 }}", "用低沉的声音说。\n再叹一口气。"]
     site = make(exam_file(tmp_path, instructions))
     with ThreadingHTTPServer(
@@ -155,9 +219,9 @@ def test_an_exam_by_mouse_from_a_web_host_keeps_its_instructions_as_text(page, t
             sound = heard(site / page.evaluate("current().clips[0]"))
             page.click(f"label:has([value={'false' if sound == 'hiss' else 'true'}])")
             page.click("#next")
-        download(page, tmp_path / "answers", partial(page.click, "#download"))
+        download(partial(page.click, "#download"))
         server.shutdown()
-    assert all(url.startswith(home) for url in asked)
+    assert asked and all(url.startswith(home) for url in asked)
     assert main(["answers", f"{site}.key.json", str(tmp_path / "answers"), "-o", str(tmp_path / "out")]) == 0
     given = pd.read_csv(tmp_path / "out/exam_answers.csv", dtype=str).sort_values("id")
     assert given[["id", "task", "answer"]].to_numpy().tolist() == [
@@ -166,10 +230,125 @@ def test_an_exam_by_mouse_from_a_web_host_keeps_its_instructions_as_text(page, t
     ]
 
 
-def test_a_browser_that_keeps_nothing_says_so(page, tmp_path):
-    site = make(ladder_file(tmp_path))
+def test_a_browser_that_keeps_nothing_says_so_and_still_gives_the_answers(page, download, pairs):
     page.add_init_script("Storage.prototype.setItem = () => { throw new Error('no room') }")
-    page.goto((site / "index.html").as_uri())
+    page.goto((pairs / "index.html").as_uri())
     assert not page.is_visible("#unsaved")
     page.keyboard.press("Enter")
     assert page.is_visible("#unsaved") and page.is_visible("#trial")
+    answer(page, pairs, {}, trials=1)
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    page.click("#restart-part")
+    assert len(download(partial(page.click, "#earlier button:text('Download')"))["answers"]) == 1
+
+
+def test_a_download_holds_the_trial_on_the_page_once_it_is_whole(page, download, trial):
+    site, key, choices = trial
+    page.keyboard.press(key)
+    assert download(partial(page.click, "#download-part"))["answers"] == []
+    assert "without this one. Hear every clip" in page.inner_text("#status")
+    hear(page, site)
+    assert [each["choices"] for each in download(partial(page.click, "#download-part"))["answers"]] == [
+        choices
+    ]
+    assert page.inner_text("#status").startswith("The file holds 1 of")
+
+
+def test_on_a_phone_a_refusal_is_in_view_and_the_next_trial_starts_at_its_top(page, trial):
+    site, key, _ = trial
+    page.set_viewport_size(PHONE)
+    assert press(page, "Enter")[1] == "Hear every clip to its end first." and in_view(page, "#status")
+    page.click("#players button")
+    assert in_view(page, "#players")
+    hear(page, site)
+    page.click("#next")
+    assert page.inner_text("#status") == "Answer each question first."
+    assert in_view(page, "#status") and in_view(page, "#next")
+    page.keyboard.press(key)
+    page.click("#next")
+    assert page.inner_text("#count").startswith("Trial 2") and in_view(page, "#restart-part")
+
+
+def test_enter_on_a_play_button_plays_once_and_then_goes_on(page, trial):
+    _, key, _ = trial
+    for clip in range(1, page.locator("#players button").count() + 1):
+        press(page, "Tab", "Enter")
+        page.wait_for_selector(f"#players .heard:nth-child({clip}):not(.playing):focus")
+    assert press(page, "Enter")[1] == "Answer each question first."
+    press(page, key, "Tab")
+    assert page.is_visible("#players :focus") and press(page, "Enter")[0].startswith("Trial 2")
+
+
+@pytest.mark.parametrize("button", ["#play-all", "#download-part"])
+def test_enter_goes_on_after_a_shortcut_wherever_the_focus_was(page, pairs, button):
+    begin(page, pairs)
+    page.focus(button)
+    hear(page, pairs)
+    assert press(page, "a", "Enter") == ("Trial 2 of 6", "")
+
+
+def test_a_trials_seconds_add_up_over_reloads_and_stop_while_it_is_away(page, download, pairs):
+    """The page's clock is the test's, and moves only when it says."""
+    page.add_init_script("window.seconds = 0; performance.now = () => 1000 * window.seconds")
+    hide = "Object.defineProperty(document, 'hidden', {value: %s, configurable: true});"
+    hide += "document.dispatchEvent(new Event('visibilitychange'));"
+    begin(page, pairs)
+    page.evaluate("seconds += 20")
+    page.reload()
+    page.evaluate(f"seconds += 3; {hide % 'true'} seconds += 1000; {hide % 'false'} seconds += 4")
+    answer(page, pairs, {}, trials=1)
+    hear(page, pairs)
+    page.keyboard.press("a")
+    page.evaluate("seconds += 9")
+    sheet = download(partial(page.click, "#download-part"))
+    assert [each["seconds"] for each in sheet["answers"]] == [27, 9]
+
+
+def test_a_second_listener_starts_afresh_and_the_first_loses_nothing(page, download, pairs):
+    begin(page, pairs, "<b>First")
+    answer(page, pairs, {}, trials=2)
+    page.reload()
+    assert page.inner_text("#listener") == "<b>First"
+    page.click("#restart-part")
+    page.reload()
+    page.keyboard.type("Second")
+    assert press(page, "Enter")[0] == "Trial 1 of 6" and not page.is_visible("input:checked")
+    answer(page, pairs, {}, trials=1)
+    page.click("#restart-part")
+    assert page.locator("#earlier li > :first-child").all_inner_texts() == [
+        "<b>First: 2 of 6 trials",
+        "Second: 1 of 6 trials",
+    ]
+    first, second = (download(button.click) for button in page.locator("button:text-is('Download')").all())
+    assert [(each["name"], len(each["answers"])) for each in (first, second)] == [
+        ("<b>First", 2),
+        ("Second", 1),
+    ]
+    assert first["code"] != second["code"]
+
+    for reply, left in (("dismiss", 2), ("accept", 1)):
+        page.once("dialog", lambda dialog, reply=reply: getattr(dialog, reply)())
+        page.click("li:last-child button:text('Erase')")
+        page.reload()
+        assert page.locator("#earlier li").count() == left
+    page.click("button:text('Continue')")
+    assert (page.inner_text("#listener"), page.inner_text("#count")) == ("<b>First", "Trial 3 of 6")
+
+
+def test_answers_that_the_first_version_of_the_page_stored_open_whole(page, download, pairs):
+    page.goto((pairs / "index.html").as_uri())
+    test = json.loads(page.text_content("#test"))
+    order = [each["id"] for each in test["trials"]]
+    answers = {
+        order[0]: {"choices": {"more": "A"}, "heard": [0, 1], "seconds": 6.2, "done": True},
+        order[1]: {"choices": {"more": "B"}, "heard": [1, 0], "seconds": 0, "done": False},
+    }
+    stored = {"name": "Zoë", "code": "0000abcd", "order": order, "at": 1, "answers": answers}
+    page.evaluate(
+        "pair => localStorage.setItem(...pair)", [f"listening-test-{test['id']}", json.dumps(stored)]
+    )
+    page.reload()
+    assert (page.inner_text("#count"), page.input_value("input:checked")) == ("Trial 2 of 6", "B")
+    sheet = download(partial(page.click, "#download-part"))
+    assert (sheet["name"], sheet["code"], sheet["answers"][0]["seconds"]) == ("Zoë", "0000abcd", 6)
+    assert [each["choices"]["more"] for each in sheet["answers"]] == ["A", "B"]

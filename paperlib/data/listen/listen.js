@@ -7,41 +7,83 @@ const KINDS = ["eit", "bws", "verdict"];
 const STORE = `listening-test-${test.id}`;
 const player = new Audio();
 
-// { name, code, order, at, answers }. An answer is { choices, heard, seconds, done }.
-let state = null;
+// A listener is { name, code, order, at, answers }, and an answer is { choices, heard, seconds }.
+let state = null; // the listener who is answering
+let earlier = []; // those who used this browser before
+let stored = null; // the text that this tab last read from the store, or wrote there
 let queue = [];
-let shownAt = 0;
+let timedAt = null; // when the trial's seconds were last counted; null while no trial is in view
 
 const current = () => trials.get(state.order[state.at]);
-const answer = () => (state.answers[current().id] ??= { choices: {}, heard: [], seconds: 0, done: false });
+const answer = () => (state.answers[current().id] ??= { choices: {}, heard: [], seconds: 0 });
+const answered = ({ order, answers }) => order.filter((id) => answers[id] && !lacking(trials.get(id), answers[id]));
+const nameOf = ({ name, code }) => name || `Listener ${code}`;
+const progressOf = (listener) => `${answered(listener).length} of ${trials.size} trials`;
 
 // Keeping answers
 
+// Takes up what an earlier visit or another tab has stored, and says whether there was anything new.
 function load() {
   try {
-    state = JSON.parse(localStorage.getItem(STORE));
+    const text = localStorage.getItem(STORE) ?? stored;
+    if (text === stored) return false;
+    const { earlier: others = [], ...listener } = JSON.parse(text) ?? {};
+    [state, earlier, stored] = [listener.code ? listener : null, others, text];
+    return true;
   } catch {
     byId("unsaved").hidden = false;
   }
 }
 
 function save() {
+  countSeconds();
   try {
-    localStorage.setItem(STORE, JSON.stringify(state));
+    const text = JSON.stringify({ ...state, earlier });
+    localStorage.setItem(STORE, text);
+    stored = text;
   } catch {
     byId("unsaved").hidden = false;
   }
 }
 
-function download() {
-  const answers = state.order
-    .filter((id) => state.answers[id]?.done)
-    .map((id) => ({ trial: id, choices: state.answers[id].choices, seconds: Math.round(state.answers[id].seconds) }));
-  const saved = new Date().toISOString();
-  const text = JSON.stringify({ format: test.format, test: test.id, name: state.name, code: state.code, saved, answers }, null, 1);
-  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  element("a", { href, download: `answers-${state.code}.json` }).click();
+function countSeconds() {
+  if (timedAt !== null) answer().seconds += (performance.now() - timedAt) / 1000;
+  startClock();
 }
+
+function startClock() {
+  timedAt = document.hidden || byId("trial").hidden ? null : performance.now();
+}
+
+// The clock stops first, so that no seconds pass to another trial or listener.
+function turnPage(change) {
+  countSeconds();
+  timedAt = null;
+  change();
+  save();
+  show();
+}
+
+function download(listener) {
+  save();
+  const { name, code } = listener;
+  const answers = answered(listener).map((trial) => {
+    const { choices, seconds } = listener.answers[trial];
+    return { trial, choices, seconds: Math.round(seconds) };
+  });
+  const saved = new Date().toISOString();
+  const text = JSON.stringify({ format: test.format, test: test.id, name, code, saved, answers }, null, 1);
+  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+  element("a", { href, download: `answers-${code}.json` }).click();
+}
+
+function downloadPart() {
+  download(state);
+  const unfinished = Object.keys(answer().choices).length && lacking();
+  say(`The file holds ${progressOf(state)}${unfinished ? `, without this one. ${unfinished}` : "."}`);
+}
+
+// Listeners
 
 // Each listener hears one kind of trial after another, each kind in an order of their own.
 function start(name) {
@@ -50,9 +92,24 @@ function start(name) {
     .map((trial) => [KINDS.indexOf(trial.kind) + Math.random(), trial.id])
     .sort((a, b) => a[0] - b[0])
     .map(([, id]) => id);
-  state = { name, code, order, at: 0, answers: {} };
-  save();
-  show();
+  turnPage(() => (state = { name, code, order, at: 0, answers: {} }));
+}
+
+// A page can't know whether a download was kept, so the last listener's answers are set aside, not erased.
+function startAfresh() {
+  byId("name").value = "";
+  turnPage(() => ([state, earlier] = [null, [...earlier, state]]));
+}
+
+const allBut = ({ code }) => earlier.filter((listener) => listener.code !== code);
+
+function resume(listener) {
+  turnPage(() => ([state, earlier] = [listener, allBut(listener)]));
+}
+
+function erase(listener) {
+  if (!confirm(`Erase the answers of ${nameOf(listener)} (${progressOf(listener)})? Unless they were downloaded, they are lost for good.`)) return;
+  turnPage(() => (earlier = allBut(listener)));
 }
 
 // Playing
@@ -76,6 +133,7 @@ function markPlayers() {
     button.classList.toggle("heard", heard);
     button.firstChild.textContent = `${heard ? "✓" : "▶"} ${clipName(clip)} `;
   });
+  byId("play-all").classList.toggle("heard", answer().heard.length === current().clips.length);
 }
 
 const clipName = (clip) => (current().clips.length > 1 ? `Clip ${current().options[clip]}` : "Clip");
@@ -91,22 +149,19 @@ player.addEventListener("ended", () => {
 
 player.addEventListener("error", () => {
   play([]);
-  say("That clip could not be loaded. Check your connection and play it again. If the test came as a zip file, unpack it first.");
+  say("That clip could not be loaded or played. Check your connection and your headphones, and play it again. If the test came as a zip file, unpack it first.");
 });
 
 // Answering
 
 function choose(question, option) {
   answer().choices[question] = option;
-  answer().done = !lacking();
   document.querySelector(`input[name="${question}"][value="${option}"]`).checked = true;
   save();
   say("");
 }
 
-function lacking() {
-  const { choices, heard } = answer();
-  const { clips, questions } = current();
+function lacking({ clips, questions } = current(), { choices, heard } = answer()) {
   if (heard.length < clips.length) return "Hear every clip to its end first.";
   if (questions.some(([name]) => !choices[name])) return "Answer each question first.";
   if (new Set(Object.values(choices)).size < questions.length) return "One clip can't be both most and least.";
@@ -115,14 +170,8 @@ function lacking() {
 
 function move(step) {
   if (state.at + step < 0) return;
-  if (current()) {
-    answer().done = !lacking();
-    if (step > 0 && !answer().done) return say(lacking());
-    answer().seconds += (performance.now() - shownAt) / 1000;
-  }
-  state.at += step;
-  save();
-  show();
+  if (step > 0 && lacking()) return say(lacking());
+  turnPage(() => (state.at += step));
 }
 
 // Showing
@@ -135,6 +184,7 @@ function element(tag, properties, ...children) {
 
 function say(message) {
   byId("status").textContent = message;
+  if (message) byId("status").scrollIntoView({ block: "nearest" });
 }
 
 // An option's key is its first letter, with Shift for a trial's second question.
@@ -148,7 +198,16 @@ function questionBox([name, wording], second) {
   return element("fieldset", {}, element("legend", {}, wording), element("div", { className: "row" }, ...labels));
 }
 
+function earlierRow(listener) {
+  const buttons = Object.entries({ Continue: resume, Download: download, Erase: erase }).map(([label, act]) =>
+    element("button", { type: "button", ariaLabel: `${label}: ${nameOf(listener)}`, onclick: () => act(listener) }, label),
+  );
+  const who = element("span", {}, element("bdi", {}, nameOf(listener)), `: ${progressOf(listener)}`);
+  return element("li", { className: "row apart" }, who, element("span", { className: "row" }, ...buttons));
+}
+
 function showTrial(trial) {
+  byId("listener").textContent = nameOf(state);
   byId("count").textContent = `Trial ${state.at + 1} of ${trials.size}`;
   Object.assign(byId("progress"), { max: trials.size, value: state.at });
   Object.assign(byId("instruction"), { textContent: trial.instruction, hidden: !trial.instruction });
@@ -159,15 +218,18 @@ function showTrial(trial) {
   byId("back").disabled = state.at === 0;
   for (const hint of document.querySelectorAll(".hint")) hint.hidden = hint.dataset.kind !== trial.kind;
   say("");
-  shownAt = performance.now();
 }
 
 function show() {
   const page = !state ? "welcome" : current() ? "trial" : "done";
   for (const id of ["welcome", "trial", "done"]) byId(id).hidden = id !== page;
   if (page === "trial") showTrial(current());
+  byId("earlier").hidden = !earlier.length;
+  byId("earlier-list").replaceChildren(...earlier.map(earlierRow));
   play([]);
-  byId({ welcome: "name", trial: "count", done: "download" }[page]).focus();
+  startClock();
+  scrollTo(0, 0);
+  byId({ welcome: "name", trial: "count", done: "download" }[page]).focus({ preventScroll: true });
 }
 
 // Controls
@@ -181,8 +243,13 @@ function actionFor(event) {
   if (clips[key - 1]) return () => play([key - 1]);
   if (key === "p") return playAll;
   if (key === "backspace") return () => move(-1);
-  // Enter on a button presses that button.
-  if (key === "enter" && !event.target.matches("button")) return () => move(1);
+  // Enter presses a button, but does not replay what has been heard: Space does that.
+  if (key === "enter" && !event.target.matches("button:not(.heard)")) return () => move(1);
+}
+
+// After a click or a shortcut, a button gives the focus back, so that Enter means Next.
+function leaveButton({ target }) {
+  if (target.closest("button") && !byId("trial").hidden) byId("count").focus({ preventScroll: true });
 }
 
 document.addEventListener("keydown", (event) => {
@@ -190,13 +257,11 @@ document.addEventListener("keydown", (event) => {
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
+  leaveButton(event);
   action();
 });
 
-// A button clicked with the mouse gives the focus back, so that Enter still means Next.
-byId("trial").addEventListener("click", (event) => {
-  if (event.detail && event.target.closest("button") && !byId("trial").hidden) byId("count").focus();
-});
+byId("trial").addEventListener("click", (event) => event.detail && leaveButton(event));
 
 byId("welcome").onsubmit = (event) => {
   event.preventDefault();
@@ -205,20 +270,17 @@ byId("welcome").onsubmit = (event) => {
 byId("play-all").onclick = playAll;
 byId("next").onclick = () => move(1);
 byId("back").onclick = byId("revisit").onclick = () => move(-1);
-byId("download").onclick = byId("download-part").onclick = download;
-byId("restart").onclick = () => {
-  if (!confirm("This erases your answers from this browser. Have you downloaded them?")) return;
-  state = null;
-  byId("name").value = "";
-  save();
-  show();
-};
+byId("download").onclick = () => download(state);
+byId("download-part").onclick = downloadPart;
+byId("restart").onclick = byId("restart-part").onclick = startAfresh;
 
 // A second tab follows the first, so that neither writes old answers over new ones.
-addEventListener("storage", (event) => {
-  if (event.key !== STORE) return;
-  load();
-  show();
+addEventListener("storage", () => load() && show());
+
+// A page is hidden before it is reloaded, closed or put to sleep; asleep, it may miss what another tab stores.
+document.addEventListener("visibilitychange", () => {
+  if (load()) show();
+  else if (state) save();
 });
 
 load();
