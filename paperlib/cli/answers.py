@@ -81,18 +81,20 @@ def run(args: argparse.Namespace) -> int:
     if args.dry_run:
         print(estimate(key, asking.client_from(args)))
         return 0
+    answers = read_answers(args.answers, key)
     results = score_test(
         key,
-        read_answers(args.answers, key),
+        answers,
         scores=read_scores(args.scores, settings.levels) if args.scores else None,
         verdicts=read_trials(args.verdicts) if args.verdicts else None,
         model_answers=_sit(args, key) if args.judge else None,
         settings=settings,
         max_failed=args.max_failed,
     )
-    write_results(results, args.out)
+    write_results(results, args.out, [args.key, *args.answers, args.scores, args.verdicts])
     for table in tables(results):
         show(table, None)
-    print(*results.notes, f"The report is {args.out / 'report.html'}", sep="\n")
+    unsaid = [note for note in results.notes if note not in answers.attrs["notes"]]
+    print(*unsaid, f"The report is {args.out / 'report.html'}", sep="\n")
     nobody = args.answers and not (results.answers.kept & ~results.answers.check).any()
     return 1 if nobody or (args.judge and not results.model_answers.counted.all()) else 0

@@ -6,13 +6,14 @@
 __all__ = ['QUESTION_NAMES', 'CAPTIONS', 'NOTES', 'FRAMES', 'TABLES', 'tables', 'check_folder', 'write_results']
 
 # %% ../../nbs/listen/report.ipynb #890c840a
-from collections.abc import Iterator
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from ..errors import PaperlibError
+from ..destination import Destination, starts_with
 from ..files import write_text
 from ..formats.table import write_table
 from ..instruct.tables import exam_table
@@ -30,6 +31,11 @@ def _cells(rows: pd.DataFrame) -> list[Cell]:
     return list(map(Cell, rows.value, rows.low, rows.high))
 
 
+def _interval_notes(rows: pd.DataFrame) -> list[str]:
+    bare = ["A figure without an interval has too few items, or items that all agree: it is not certain."]
+    return interval_note(rows.over[rows.low.notna()]) + (bare if rows.low.isna().any() else [])
+
+
 def _position(at: str) -> tuple[float, float]:
     """Alphas in rising order; EIT's pairs as W<M, M<S, W<S."""
     weak, _, strong = at.partition("<")
@@ -44,7 +50,7 @@ def _wide(rows: pd.DataFrame, keys: dict[str, str]) -> pd.DataFrame:
             dict(zip([*keys.values(), *own["at"], "Items"], [*names, *own.cell, sizes(own.n)], strict=True))
         )
     table = pd.DataFrame(lines)[[*keys.values(), *sorted(rows["at"].unique(), key=_position), "Items"]]
-    return table.sort_values("System", kind="stable")
+    return table.sort_values(list(keys.values())[:-1], kind="stable")
 
 # %% ../../nbs/listen/report.ipynb #249454cc
 CAPTIONS = {
@@ -57,22 +63,22 @@ CAPTIONS = {
 def _ladder_tables(results: Results) -> Iterator[Table]:
     for metric, caption in CAPTIONS.items() if len(results.summary) else ():
         rows = results.summary[results.summary.metric == metric]
+        mark = " (ranker)" if metric == "eit" else " (ranker, BWS-auto)"
+        rankers = {name: name + mark for name in rows.ruler[rows.rater == "ranker"]}
         if len(rows):
-            ranker = rows.ruler + (" (ranker)" if metric == "eit" else " (ranker, BWS-auto)")
-            frame = _wide(
-                rows.assign(ruler=rows.ruler.mask(rows.rater == "ranker", ranker)),
-                {"system": "System", "ruler": "Rater"},
-            )
-            yield Table(metric, metric.upper(), frame, caption, interval_note(rows.over))
+            frame = _wide(rows.replace({"ruler": rankers}), {"system": "System", "ruler": "Rater"})
+            yield Table(metric, metric.upper(), frame, caption, _interval_notes(rows))
         if len(rows := results.differences[results.differences.metric == metric]):
-            frame = _wide(rows, {"system": "System", "other": "Minus", "rater": "Rater"})
+            frame = _wide(
+                rows.replace({"rater": rankers}), {"system": "System", "other": "Minus", "rater": "Rater"}
+            )
             title = f"{metric.upper()}, one system minus another"
             yield Table(
                 f"{metric}_differences",
                 title,
                 frame,
                 "On the items that both have.",
-                interval_note(rows.over),
+                _interval_notes(rows),
             )
 
 
@@ -90,14 +96,14 @@ def _agreement_table(rows: pd.DataFrame) -> Table:
         }
     )
     caption = "How often two raters make the same choice. Two listeners are the yardstick for the rest."
-    return Table("agreement", "Agreement", frame, caption, interval_note(rows.over))
+    return Table("agreement", "Agreement", frame, caption, _interval_notes(rows))
 
 
 def _followed_table(rows: pd.DataFrame) -> Table:
     frame = rows[["language", "task", "rater"]].rename(columns=str.capitalize)
     frame = frame.assign(**{"Share true": _cells(rows), "Trials": rows.n})
     caption = "The share of answers that were true, as a mean over trials."
-    return Table("followed", "Instructions followed", frame, caption, interval_note(rows.over))
+    return Table("followed", "Instructions followed", frame, caption, _interval_notes(rows))
 
 
 def _listeners_table(rows: pd.DataFrame) -> Table:
@@ -126,10 +132,23 @@ def tables(results: Results) -> Iterator[Table]:
         yield replace(table, notes=[*table.notes, *count])
     if len(listeners):
         yield _listeners_table(listeners)
+    if len(results.left_out):
+        yield Table("left_out", "Files left out", results.left_out.rename(columns=str.capitalize))
 
 # %% ../../nbs/listen/report.ipynb #826d6021
 NOTES = "listening_notes.txt"
-FRAMES = [each.name for each in fields(Results) if each.name != "notes"]
+FRAMES = {
+    "listeners": "listener,trials,checks,failed,",
+    "answers": "listener,trial,question,choice,seconds,kept,",
+    "summary": "system,slice,metric,ruler,at,value,low,high,n,over,rater",
+    "differences": "rater,system,other,metric,",
+    "agreement": "rater,other,question,",
+    "model_answers": "model,trial,step,",
+    "followed": "language,task,rater,",
+    "exam_answers": "listener,id,task,answer",
+    "exam": "language,task,value,low,high,gap,",
+    "left_out": "file,cause",
+}
 TABLES = [
     "eit",
     "bws",
@@ -139,36 +158,41 @@ TABLES = [
     "instruct_exam",
     "agreement",
     "listeners",
+    "left_out",
 ]
 
 
-def _files(out: Path) -> list[Path]:
-    shown = [out / "tables" / f"{name}.{suffix}" for name in TABLES for suffix in ("csv", "md", "tex")]
-    return [out / "report.html", *(out / f"{name}.csv" for name in FRAMES), *shown]
+def _files(out: Path, frames: Iterable[str], shown: Iterable[str]) -> list[Path]:
+    forms = [out / "tables" / f"{name}.{suffix}" for name in shown for suffix in ("csv", "md", "tex")]
+    return [out / "report.html", out / NOTES, *(out / f"{name}.csv" for name in frames), *forms]
 
 
-def check_folder(out: Path) -> None:
-    """Refuse a folder in which the results would replace something else."""
-    if out.is_file():
-        raise PaperlibError(f"{out} is a file. Give -o a folder.")
-    taken = [file for file in _files(out) if file.exists()]
-    if taken and not (out / NOTES).exists():
-        raise PaperlibError(
-            f"{taken[0]} would be replaced, and is not from a listening test. Choose another -o."
-        )
+def _belongs_with(page: bytes, out: Path, file: Path) -> bool:
+    if b"<title>Listening test results</title>" not in page:
+        return False
+    if file.parent != out:
+        return f'<figure class="table" id="{file.stem}">'.encode() in page
+    return file.suffix != ".csv" or starts_with(file, FRAMES[file.stem])
 
 
-def write_results(results: Results, out: Path | str) -> None:
+def check_folder(out: Path, inputs: Iterable[Path | None] = ()) -> Destination:
+    """The folder of results, unless the report would replace something else there."""
+    page = (out / "report.html").read_bytes() if (out / "report.html").is_file() else b""
+    destination = Destination(out, inputs, partial(_belongs_with, page, out))
+    destination.check(*_files(out, (), ()))
+    return destination
+
+
+def write_results(results: Results, out: Path | str, inputs: Iterable[Path | None] = ()) -> None:
     """Write `report.html`, the notes, each of the results as CSV, and the page's tables in `tables/`."""
     out, shown = Path(out), list(tables(results))
-    check_folder(out)
-    write_text(out / NOTES, "".join(f"{note}\n" for note in results.notes))
-    write_text(out / "report.html", render("listen/report.html", tables=shown, notes=results.notes))
-    renewed = ["report", *(name for name in FRAMES if len(getattr(results, name)))]
-    for name in renewed[1:]:
-        write_table(getattr(results, name), out / f"{name}.csv")
-    for table in shown:
-        table.write(out / "tables")
-    for file in _files(out):
-        if file.stem not in (renewed if file.parent == out else [table.name for table in shown]):
-            file.unlink(missing_ok=True)
+    frames = [name for name in FRAMES if len(getattr(results, name))]
+    files, destination = _files(out, frames, [table.name for table in shown]), check_folder(out, inputs)
+    with destination.writing(*files):
+        destination.remove(*set(_files(out, FRAMES, TABLES)) - set(files))
+        write_text(out / NOTES, "".join(f"{note}\n" for note in results.notes))
+        write_text(out / "report.html", render("listen/report.html", tables=shown, notes=results.notes))
+        for name in frames:
+            write_table(getattr(results, name), out / f"{name}.csv")
+        for table in shown:
+            table.write(out / "tables")

@@ -51,6 +51,7 @@ class Results:
     followed: pd.DataFrame = field(default_factory=pd.DataFrame)
     exam_answers: pd.DataFrame = field(default_factory=pd.DataFrame)
     exam: pd.DataFrame = field(default_factory=pd.DataFrame)
+    left_out: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
 
 
@@ -122,6 +123,21 @@ def automatic(scores: pd.DataFrame, trials: pd.DataFrame, settings: Settings) ->
             summary = summarise_clips(prepare(own, replace(settings, **alphas)), by=())
             summaries.append(summary.loc[summary.metric == kind, COLUMNS])
     return pd.concat(summaries).assign(rater="ranker")
+
+# %% ../../nbs/listen/results.ipynb #fc90b6f4
+def _ranker_items(votes: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    voted = trials.assign(voted=trials.trial.isin(votes.trial))
+    return item_scores(votes, trials[voted.groupby(["system", *ITEM, "kind"]).voted.transform("all")])
+
+
+def _unusual_notes(clips: pd.DataFrame, ranker: str, settings: Settings) -> list[str]:
+    """The clips that a ranker scores outside the usual range, by name."""
+    low, high = settings.usual_range
+    far = clips[(clips[ranker] < low) | (clips[ranker] > high)].drop_duplicates(CLIP).sort_values(CLIP)
+    names = [f"{clip['system']} {clip['item']} at {clip['alpha']:g}" for clip in far.to_dict("records")]
+    fate = "left out" if settings.drops_degenerate else "kept"
+    note = f"Clips that {ranker} scores outside [{low:g}, {high:g}], which are {fate}: {len(names)}"
+    return [f"{note} ({', '.join(names)})."] if names else []
 
 # %% ../../nbs/listen/results.ipynb #380b15d8
 def _judged(trials: pd.DataFrame, verdicts: pd.DataFrame | None, notes: list[str]) -> pd.DataFrame:
@@ -205,7 +221,10 @@ def _score_ladder(
     rankers, clips = _rankers(scores, trials, results.notes)
     results.summary = pd.concat([results.summary, automatic(scores, trials, settings)], ignore_index=True)
     theirs, count = [ranker_votes(clips, ranker, settings) for ranker in rankers], trials.trial.nunique()
+    ranked = pd.concat(_ranker_items(own, trials) for own in theirs)
+    results.differences = pd.concat([results.differences, differences(ranked)], ignore_index=True)
     for ranker, own in zip(rankers, theirs, strict=True):
+        results.notes += _unusual_notes(clips, ranker, settings)
         if lost := count - own.trial.nunique():
             results.notes.append(
                 f"{ranker} sits out {lost} of {count} trials, for a lost or degenerate clip."
@@ -225,12 +244,14 @@ def score_test(
 ) -> Results:
     """Score the tables of `read_answers` and `sit`, beside a ladder's `scores` or an exam's `verdicts`."""
     answers = pd.DataFrame(columns=ANSWER_COLUMNS) if answers is None else answers
+    found, answers = answers.attrs, pd.DataFrame(answers)  # pandas would copy `attrs` at every step
     trials, listeners = key.trials[~key.trials.check], screen(answers, key.trials, max_failed)
     answers = answers.assign(kept=answers.listener.isin(listeners.listener[listeners.kept]))
     results = Results(
         listeners,
         unblinded(answers, key.trials),
-        notes=screening_notes(listeners, max_failed) if len(listeners) else [],
+        left_out=pd.DataFrame(found.get("left_out"), columns=["file", "cause"]),
+        notes=[*(screening_notes(listeners, max_failed) if len(listeners) else []), *found.get("notes", [])],
     )
     kept = answers[answers.kept & answers.trial.isin(trials.trial)]
     if len(listeners) and kept.empty:

@@ -14,6 +14,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from .. import audio
+from ..destination import Destination
 from ..errors import PaperlibError
 from ..files import package_data, write_text
 from .blind import FORMAT, Key, blind, published_wave, read_key, write_key
@@ -64,7 +65,7 @@ def _page(key: Key) -> str:
 ASSETS = ("listen.js", "listen.css")
 
 
-def _check_destination(key: Key, key_path: Path) -> None:
+def _check_destination(key: Key, key_path: Path, files: list[Path]) -> None:
     if key.site.is_file():
         raise PaperlibError(f"{key.site} is a file. Give -o a folder.")
     if key_path.is_relative_to(key.site):
@@ -76,8 +77,7 @@ def _check_destination(key: Key, key_path: Path) -> None:
             f"{key_path} is the key of another test, and its answers can't be scored without it. "
             "Choose another -o; or, if nobody has taken that test, delete its key and its site."
         )
-    ours = {key.site / name for name in ("index.html", "audio", *ASSETS, *key.trials.audio)}
-    ours = ours if key_path.exists() else set()
+    ours = {key.site / "audio", *files}
     if other := next((path for path in key.site.rglob("[!.]*") if path not in ours), None):
         raise PaperlibError(
             f"{key.site} already holds {other.name}, which would be published too. Choose another -o."
@@ -91,13 +91,20 @@ def make_site(
     site = Path(site).resolve()
     key_path = Path(key_path).resolve() if key_path else default_key_path(site)
     key = blind(trials, site, equal_loudness)
-    _check_destination(key, key_path)
-    write_key(key, key_path)
-    for clip in tqdm(key.trials.sort_values("audio").to_dict("records"), "Writing clips", disable=None):
-        audio.save(site / clip["audio"], published_wave(clip, equal_loudness))
-    for name in ASSETS:
-        shutil.copyfile(package_data(f"listen/{name}"), site / name)
-    write_text(site / "index.html", _page(key))
+    page = site / "index.html"
+    files = [page, *(site / name for name in (*ASSETS, *key.trials.audio))]
+    _check_destination(key, key_path, files)
+    is_this_test = page.is_file() and key.test.encode() in page.read_bytes()
+    folder = Destination.of_file(page, recognise=lambda file: is_this_test or file.parent != site)
+    folder.check(*files)
+    with Destination.of_file(key_path, recognise=lambda _: True).writing(key_path):
+        write_key(key, key_path)
+    with folder.writing(*files):
+        for clip in tqdm(key.trials.sort_values("audio").to_dict("records"), "Writing clips", disable=None):
+            audio.save(site / clip["audio"], published_wave(clip, equal_loudness))
+        for name in ASSETS:
+            shutil.copyfile(package_data(f"listen/{name}"), site / name)
+        write_text(page, _page(key))
     return key
 
 

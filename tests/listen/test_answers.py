@@ -11,15 +11,19 @@ import pandas as pd
 import pytest
 from fake_gemini import FakeGemini, Finish
 from listening import by_alpha, exam_file, heard, ladder_file, sheet_file
+from markupsafe import escape
 
 from paperlib.cli.main import main
+from paperlib.destination import RECORD
 from paperlib.formats.scores import read_scores
 from paperlib.formats.table import read_table
 from paperlib.listen.answers import read_answers
 from paperlib.listen.blind import read_key
 from paperlib.listen.results import score_test
 from paperlib.protocols.intervals import mean_interval
+from paperlib.protocols.paired import between_systems
 from paperlib.protocols.summary import summarise
+from paperlib.settings import Settings
 
 NAME = "=<b>a_b & 50%</b>"
 
@@ -88,7 +92,7 @@ def test_figures_match_a_plain_count_of_random_answers(key, tmp_path):
         own = values[row["system"], row["at"]]
         plain = mean_interval(own, range(len(own)), share=row["metric"] == "eit")
         assert [row[name] for name in ("value", "low", "high", "n")] == pytest.approx(
-            [*np.clip(plain[:3], -1, 1), plain.n]
+            [*np.clip(plain[:3], -1, 1), plain.n], nan_ok=True
         )
 
     rated = [each for trial in trials if len(each := choices(trial, "most")) > 1]
@@ -111,18 +115,80 @@ def test_rankers_stand_beside_the_listeners_with_ties_and_degenerate_clips(key, 
             ra_wild=lambda rows: rows.alpha.mask((rows["item"] == "sentence0") & (rows.alpha == 1), 99),
         )
     )
-    results = score_test(key, answers, scores=scores)
+    outside = "Clips that ra_wild scores outside [-3, 5], which are"
+    names = f"2 ({NAME} sentence0 at 1, other sentence0 at 1)."
+    kept = score_test(key, answers, scores=scores)
+    assert set(kept.summary.n) == {6} and kept.notes[1:] == [f"{outside} kept: {names}"]
+    study = Settings(degenerate=(-3, 5))
+    results = score_test(key, answers, scores=scores, settings=study)
+    assert f"{outside} left out: {names}" in results.notes
     ours = results.summary[results.summary.rater == "ranker"]
-    usual = ours.merge(summarise(scores, by=()), on=["system", "metric", "ruler", "at"])
+    usual = ours.merge(summarise(scores, study, by=()), on=["system", "metric", "ruler", "at"])
     assert len(usual) == 2 * 3 * 7
     assert usual[["value_x", "low_x", "n_x"]].to_numpy() == pytest.approx(
-        usual[["value_y", "low_y", "n_y"]].to_numpy()
+        usual[["value_y", "low_y", "n_y"]].to_numpy(), nan_ok=True
     )
     table = results.agreement.set_index(["rater", "other", "question"]).sort_index().loc["listeners"]
     assert table.loc["ra_flat"].value.to_dict() == {"more": 0.5, "most": 0.25, "least": 0.25}
     assert table.loc[("ra_back", "more"), ["value", "kappa", "n"]].tolist() == [0, -1, 36]
     assert table.loc[("ra_wild", "more"), ["value", "kappa", "n"]].tolist() == [1, 1, 32]
     assert "ra_wild sits out 6 of 48 trials, for a lost or degenerate clip." in results.notes
+
+
+def test_the_rankers_differences_are_the_usual_ones_and_stand_beside_the_listeners(key, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.5, 60)
+    noise[2] = np.nan  # a lost 0.75 takes its item out of all three pairs
+    scores = scores_file(key, tmp_path, ra_noisy=lambda rows: (rows.alpha + noise).round(1))
+    assert score(key, tmp_path / "out", sheet_file(tmp_path / "a.json", key), "--scores", scores) == 0
+    ours = read_table(tmp_path / "out/differences.csv").query("rater == 'ra_noisy'")
+    usual = between_systems(read_scores(scores), baseline="other").merge(ours, on=["system", "metric", "at"])
+    assert usual.n_x.tolist() == [5] * 3 + [6] * 4 and usual.value_x.any()
+    for name in ("value", "low", "high", "n"):
+        assert pd.to_numeric(usual[f"{name}_y"]).tolist() == pytest.approx(
+            usual[f"{name}_x"].tolist(), nan_ok=True
+        )
+    for metric, label in (("eit", "ra_noisy (ranker)"), ("bws", "ra_noisy (ranker, BWS-auto)")):
+        assert pd.read_csv(tmp_path / f"out/tables/{metric}_differences.csv").Rater.tolist() == [
+            "listeners",
+            label,
+        ]
+
+
+def first_places(clips, question):
+    return {"least": "B", "follows": "true"}.get(question, "A")
+
+
+@pytest.mark.parametrize(
+    "habits",
+    [[by_alpha], [by_alpha] * 2, [by_alpha, backwards], [by_alpha, by_alpha, backwards], [first_places] * 2],
+)
+def test_listeners_and_rankers_that_agree_on_every_item_get_no_interval_of_no_width(key, tmp_path, habits):
+    for number, choose in enumerate(habits):
+        sheet_file(tmp_path / f"in/{number}.json", key, choose)
+    scores = scores_file(key, tmp_path, ra_flat=0.3, ra_right=lambda rows: rows.alpha)
+    assert score(key, tmp_path / "out", tmp_path / "in", "--scores", scores) == 0
+    assert_every_interval_has_width(tmp_path / "out", "summary", "differences", "agreement")
+
+
+def assert_every_interval_has_width(out, *names):
+    for name in names:
+        rows = pd.read_csv(out / f"{name}.csv")
+        assert len(rows) and (rows.low.isna() | (rows.high - rows.low > 0.01)).all()
+    ends = re.findall(r"\[([−\d.]+), ([−\d.]+)\]", (out / "report.html").read_text("utf-8"))
+    assert all(low != high for low, high in ends)
+
+
+@pytest.mark.parametrize("said", [["true"], ["true", "true"], ["true", "true", "false"]])
+def test_nor_do_true_or_false_trials(tmp_path, said):
+    exam = exam_file(tmp_path, ["Whisper.", "Shout.", "Sigh."])
+    for figures, expected in (("exam", ', "expected": true'), ("followed", "")):
+        (folder := tmp_path / figures).mkdir()
+        (folder / "exam.jsonl").write_text(re.sub(r', "expected": \w+', expected, exam.read_text()))
+        key = make(folder / "exam.jsonl")
+        for number, word in enumerate(said):
+            sheet_file(folder / f"in/{number}.json", key, lambda *_, word=word: word)
+        assert score(key, folder / "out", folder / "in") == 0
+        assert_every_interval_has_width(folder / "out", figures)
 
 
 def test_failed_checks_are_said_and_systems_are_compared(key, tmp_path, capsys):
@@ -161,6 +227,32 @@ def test_only_a_listeners_last_download_counts(small, tmp_path, caplog):
     results = score_test(small, read_answers([tmp_path], small))
     assert results.summary.value[results.summary.metric == "eit"].tolist() == [1, 1, 1]
     assert "downloaded again: 1" in caplog.text
+
+
+def test_the_report_names_every_file_that_does_not_count_with_its_cause(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inbox = Path("in")
+    sheet_file(inbox / "part.json", small, lambda *_: None, code="a", name="Ann")
+    shutil.copy(
+        sheet_file(inbox / "whole.json", small, code="a", name="Ann", saved="2026-02-01"), inbox / "w.txt"
+    )
+    sheet_file(inbox / "phone.json", small, code="b", name="Ann")
+    sheet_file(inbox / "blank.json", small, answers=[])
+    shutil.make_archive(inbox / "mail", "zip", small.site / "audio")
+    (inbox / "<b>.txt").write_text("Sorry, I had no time.")
+    assert score(small, "out", inbox, inbox / "phone.json") == 0
+    causes = dict(read_table("out/left_out.csv")[["file", "cause"]].to_numpy())
+    assert causes == {
+        "in/<b>.txt": "no answers to this test were found in it",
+        "in/mail.zip": "a zip file: unpack it first",
+        "in/part.json": "Ann (a) downloaded again: in/whole.json counts, with 12 answers to this one's 4",
+        "in/w.txt": "a copy of in/whole.json",
+        "in/blank.json": "blank answered no trial",
+    }
+    page = Path("out/report.html").read_text("utf-8")
+    assert all(f"<td>{escape(file)}</td><td>{escape(why)}</td>" in page for file, why in causes.items())
+    assert "(in/phone.json) shares a name" in page and "Listeners kept: 2 of 2" in page
+    assert "in/part.json" in Path("out/listening_notes.txt").read_text("utf-8")
 
 
 def mailed(text):
@@ -244,6 +336,23 @@ def test_results_neither_unblind_the_site_nor_replace_another_report(small, tmp_
         == 2
     )
     assert "hold none of the test's clips" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["with a record", "as the first version left it"])
+def test_a_rerun_replaces_and_removes_only_its_own_results(key, small, tmp_path, capsys, recorded):
+    out, sheet = tmp_path / "out", sheet_file(tmp_path / "b.json", small)
+    assert score(key, out, sheet_file(tmp_path / "a.json", key)) == 0
+    if not recorded:
+        (out / RECORD).unlink()
+    mine = [out / "exam.csv", out / "tables/followed.md", out / "summary.csv"]
+    for file in mine:
+        file.write_text("mine")
+    assert score(small, out, sheet) == 2 and "summary.csv" in capsys.readouterr().err
+    assert (out / "differences.csv").exists() and [file.read_text() for file in mine] == ["mine"] * 3
+    mine.pop().unlink()
+    assert score(small, out, sheet) == 0
+    assert [file.read_text() for file in mine] == ["mine"] * 2 and not list(out.rglob("*differences*"))
+    assert pd.read_csv(out / "listeners.csv").listener.tolist() == ["b"]
 
 
 def perfect(call):

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 
@@ -92,6 +93,30 @@ def test_running_again_gives_the_same_test_and_mends_a_lost_site(tmp_path):
     assert listen(manifest, tmp_path / "site") == 0
     shutil.rmtree(tmp_path / "site")
     assert listen(manifest, tmp_path / "site") == 0
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["site/index.html", "site/listen.css", "site.key.json"])
+def test_running_again_keeps_an_edited_page_or_key(tmp_path, capsys, name):
+    manifest = ladder_file(tmp_path)
+    listen(manifest, tmp_path / "site")
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes() + b"A note of mine.")
+    before = contents(tmp_path)
+    assert listen(manifest, tmp_path / "site") == 2
+    assert f"{name} has changed" in capsys.readouterr().err and contents(tmp_path) == before
+
+
+def test_without_a_record_only_this_tests_page_is_renewed(tmp_path, monkeypatch):
+    manifest = ladder_file(tmp_path)
+    listen(manifest, tmp_path / "site")
+    before = contents(tmp_path)
+    monkeypatch.setenv("PAPERLIB_CACHE", os.environ["PAPERLIB_CACHE"] + "-elsewhere")
+    (tmp_path / "site/listen.js").write_text("// an earlier version's")
+    assert listen(manifest, tmp_path / "site") == 0 and contents(tmp_path) == before
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/index.html").write_text("My home page")
+    before = contents(tmp_path)
+    assert listen(manifest, tmp_path / "home", "--key", tmp_path / "site.key.json") == 2
     assert contents(tmp_path) == before
 
 
