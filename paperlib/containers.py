@@ -93,7 +93,9 @@ def _wav(wav: bytes, later: int) -> bytes:
     )  # bytes for all channels
     if (end - start) % block > (block % 2 and not wav[end - 1]):  # an odd size is padded with a zero
         raise cut_short("it stops within a sample")
-    return wav if size >= _UNKNOWN_SIZE and not tags else wav[: start - 4] + b"\xff" * 4 + wav[start:end]
+    if size >= _UNKNOWN_SIZE and not tags:
+        return wav
+    return b"RIFF" + wav[4 : start - 4] + b"\xff" * 4 + wav[start:end]  # FFmpeg's "to the end"
 
 # %% ../nbs/containers.ipynb #db1bdb02
 _CRC16 = [

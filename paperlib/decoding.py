@@ -109,7 +109,7 @@ def _runs(part: bytes, container: Container, before: float, limit: float) -> lis
             if track.duration and 0 < seconds - stated < padding:
                 del values[len(values) - 4 * channels * round((seconds - stated) * rate) :]
             runs.append((np.frombuffer(values, np.float32).reshape(-1, channels), rate))
-    if container.name != "wav" and seconds < stated - padding:  # a WAV's size is checked already
+    if container.name not in ("wav", "ogg") and seconds < stated - padding:  # those are known to be whole
         raise cut_short(f"its header states {stated:.2f} s, and {seconds:.2f} s can be read")
     return runs
 

@@ -127,6 +127,14 @@ def test_a_streamed_wav_runs_to_its_end(size, tail):
     assert decode(streamed * 2).tolist() == decode(WAV).tolist() * 2
 
 
+def test_a_streamed_rf64_runs_to_its_end():
+    assert_holds(decode(encoded("wav", sweep(), piped=True, options={"rf64": "always"})), sweep())
+
+
+def test_an_ogg_stream_may_start_late():
+    assert_holds(decode(encoded("opus", sweep(), options={"output_ts_offset": "5"})), sweep())
+
+
 def test_wavs_joined_under_one_more_header_lose_only_their_headers():
     assert decode(written(np.frombuffer(WAV * 2, np.int16))).tolist() == decode(WAV).tolist() * 2
 
