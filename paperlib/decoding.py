@@ -81,12 +81,12 @@ def _samples(frame: Any) -> Samples:
     return np.asarray(values.astype(np.float32) / np.float32(scale))
 
 # %% ../nbs/decoding.ipynb #44088653
-def _frames(track: Any) -> Iterator[Any]:
+def _frames(track: Any) -> Any:
     """A track's decoded frames. A packet that fails its checksum raises."""
     codec = track.codec_context
     codec.thread_count, codec.options = 1, {"err_detect": "crccheck+explode"}
     if codec.name != "vorbis":
-        return iter(track.container.decode(track))
+        return track.container.decode(track)
     # FFmpeg trims too much from a short Vorbis clip. Untrimmed, it starts with a frame that is not audio.
     codec.options["flags2"] = "skip_manual"
     return islice(track.container.decode(track), 1, None)

@@ -33,7 +33,7 @@ def _to_wave(result: Any) -> Wave:
         samples = samples.T
     scale = 32768 if samples.dtype == np.int16 else 1
     channels = np.column_stack([samples]).astype(np.float32, order="C")
-    wave, _ = to_wave(channels / scale, int(rate))
+    wave, _ = to_wave(channels / np.float32(scale), int(rate))
     if (peak := float(np.abs(wave).max(initial=0))) > 1:
         logging.getLogger(__name__).warning(
             "A clip peaks at %.2f, past full scale, and is lowered to fit.", peak
