@@ -6,7 +6,7 @@ A figure is `(value, low, high, n)`. An observation is `(value, weight, speaker,
 import math
 from collections import Counter
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from statistics import fmean, linear_regression
 
 import numpy as np
@@ -36,9 +36,10 @@ def score(clip, column):
     """A clip's figure, or None."""
     if column == "cer":
         said, heard = letters(clip["text"]), letters(clip["transcript"])
-        return None if clip["error"].startswith("missing") else edits(said, heard) / len(said)
+        return None if clip["error"].startswith(("missing", "omitted")) else edits(said, heard) / len(said)
     value = clip[column]
-    return None if math.isnan(value) or (column.startswith("ra_") and not -3 <= value <= 5) else value
+    dropped = clip.get("drop") and column.startswith("ra_") and not -3 <= value <= 5
+    return None if math.isnan(value) or dropped else value
 
 
 def rise(lower, higher, tie):
@@ -78,14 +79,18 @@ def critical(count):
     return stats.t.ppf(0.975, count - 1) if count > 1 else NAN
 
 
+def with_width(low, high):
+    return (low, high) if high - low > 1e-4 else (NAN, NAN)
+
+
 def figure(seen, limits=ANY, n=None):
     by_speaker, t = design(seen)
     value, units = mean(seen), len(clusters(seen, False))
     half = t * math.hypot(*pulls(seen, by_speaker).values())
-    if math.isnan(half):
-        return value, NAN, NAN, n or units
-    low, high = max(value - half, limits[0]), min(value + half, limits[1])
-    if limits == (0, 1) and value in (0, 1):
+    if half < 1e-9:
+        half = critical(units) * math.hypot(*pulls(seen, False).values())
+    low, high = np.clip(with_width(value - half, value + half), *limits)
+    if limits == (0, 1) and value in (0, 1) and units > 1:
         low, high = stats.binomtest(int(value) * units, units).proportion_ci(method="exact")
     return value, low, high, n or units
 
@@ -115,7 +120,7 @@ def normalised(seen, emotional, neutral):
     if not b * b > t * t * bb:
         return a / b, NAN, NAN, n
     ends = np.roots([b * b - t * t * bb, -2 * (a * b - t * t * ab), a * a - t * t * aa]).real
-    return a / b, min(ends), max(ends), n
+    return a / b, *with_width(min(ends), max(ends)), n
 
 
 def observed(clips, value_of, items):
@@ -140,32 +145,77 @@ def usable(clip, floor, limit):
     return float(clip["mos"] >= floor and score(clip, "cer") <= limit)
 
 
+def having(clips, items, column):
+    """The items that have a score among these clips, of their own or through a pool of their emotion."""
+    scored = [clip for clip in clips if score(clip, column) is not None]
+    own = {clip["item"] for clip in scored}
+    pooled = {clip["emotion"] for clip in scored if clip["item"] not in items and column != "secs"}
+    return {item for item, facts in items.items() if item in own or facts["emotion"] in pooled}
+
+
+def only(clips, wanted, items):
+    """The clips of the wanted items, and the pool's of their emotions; and those items."""
+    emotions = {items[item]["emotion"] for item in wanted}
+    kept = [c for c in clips if (c["item"] in wanted if c["item"] in items else c["emotion"] in emotions)]
+    return kept, {item: items[item] for item in wanted}
+
+
+def curve(places, items, column):
+    """Each place's clips and items once they are matched, the items that began, and the complete ones."""
+    have = {at: having(clips, items, column) for at, clips in places.items()}
+    began = set().union(*(have[at] for at in places if at not in (NEUTRAL, EMOTIONAL)))
+    complete = began.intersection(*(each for each in have.values() if each & began))
+    matched = {at: only(clips, complete or began, items) for at, clips in places.items()}
+    for at in places.keys() - {NEUTRAL, EMOTIONAL}:
+        silent = [c for c in places[at] if c["error"].startswith("silent") and c not in matched[at][0]]
+        matched[at] = matched[at][0] + silent, matched[at][1] | {c["item"]: c for c in silent}
+    return matched, began, complete
+
+
+def by_curve(places, items, column, name):
+    matched, began, complete = curve(places, items, column)
+    if complete and began - complete:
+        yield (f"incomplete_{name[0]}", name[1], ""), (len(began - complete), NAN, NAN, len(began))
+    for at, (clips, own) in matched.items():
+        seen = observed(clips, lambda clip: score(clip, column), own)
+        if not seen or (column == "secs" and clips[0]["item"] not in items):
+            continue
+        yield (*name, at), figure(seen, RANGES.get(column, ANY))
+        if not complete and began - having(clips, own, column) and clips[0]["item"] in items:
+            yield (
+                (f"apart_{name[0]}", name[1], at),
+                (len(clusters(seen, False)), NAN, NAN, len(clusters(seen, False))),
+            )
+        if column == "cer":
+            lengths = [len(letters(clip["text"])) for clip in clips if score(clip, "cer") is not None]
+            weighted = [(v, w * length, *ids) for (v, w, *ids), length in zip(seen, lengths, strict=True)]
+            yield ("cer_pooled", "unknown", at), figure(weighted, RANGES["cer"])
+
+
 def by_clip(places, items, rankers):
+    for column in ("mos", "secs", "loudness", "cer", *rankers):
+        yield from by_curve(
+            places, items, column, ("ra", column) if column in rankers else (column, "unknown")
+        )
     real = [clip["mos"] for clip in places.get(EMOTIONAL, []) if not clip["error"]]
     for at, clips in places.items():
-        for column in ("mos", "secs", "loudness", "cer", *rankers):
-            seen = observed(clips, lambda clip, column=column: score(clip, column), items)
-            if seen and not (column == "secs" and clips[0]["item"] not in items):
-                yield (
-                    (("ra", column, at) if column in rankers else (column, "unknown", at)),
-                    figure(seen, RANGES.get(column, ANY)),
-                )
-        rates = observed(clips, lambda clip: score(clip, "cer"), items)
-        lengths = [len(letters(clip["text"])) for clip in clips if score(clip, "cer") is not None]
-        if rates:
-            weighted = [(v, w * length, *ids) for (v, w, *ids), length in zip(rates, lengths, strict=True)]
-            yield ("cer_pooled", "unknown", at), figure(weighted, RANGES["cer"])
         for name, limit in [("usable_strict", 0.10), ("usable_loose", 0.15)] if real else []:
             if seen := observed(clips, lambda clip, most=limit: usable(clip, fmean(real) - 0.5, most), items):
                 yield (name, "unknown+unknown", at), figure(seen, (0, 1))
 
 
 def by_anchor(places, items, ranker):
-    seen = {at: observed(clips, lambda clip: score(clip, ranker), items) for at, clips in places.items()}
-    if seen.get(NEUTRAL) and seen.get(EMOTIONAL):
-        yield ("anchor_span", ranker, ""), span(seen[EMOTIONAL], seen[NEUTRAL])
-        for at in filter(seen.get, seen):
-            yield ("ra_norm", ranker, at), normalised(seen[at], seen[EMOTIONAL], seen[NEUTRAL])
+    both = having(places[NEUTRAL], items, ranker) & having(places[EMOTIONAL], items, ranker)
+    for at, (clips, own) in curve(places, items, ranker)[0].items():
+        if at != NEUTRAL and (wanted := both & having(clips, own, ranker)):
+            seen, emotional, neutral = (
+                observed(kept, lambda clip: score(clip, ranker), facts)
+                for kept, facts in (only(places[place], wanted, items) for place in (at, EMOTIONAL, NEUTRAL))
+            )
+            yield ("ra_norm", ranker, at), normalised(seen, emotional, neutral)
+            if at == EMOTIONAL:
+                yield ("anchor_span", ranker, ""), span(emotional, neutral)
+                yield ("ra_norm", ranker, NEUTRAL), normalised(neutral, emotional, neutral)
 
 
 def item_figures(rungs, tie, eit, bws):
@@ -200,8 +250,9 @@ def by_item(outputs, items, ranker, tie, eit, bws):
             yield (metric, ranker, at), figure(values, (-1, 1) if metric == "bws" else (0, 1))
 
 
-def by_level(places, ranker, tie):
-    for at, clips in places.items():
+def by_level(places, items, ranker, tie):
+    matched = {at: clips for at, (clips, _) in curve(places, items, ranker)[0].items()}
+    for at, clips in (matched | {EMOTIONAL: places[EMOTIONAL]}).items():
         ranked = [clip for clip in clips if clip["level"] and score(clip, ranker) is not None]
         seen = [
             (rise(a[ranker], b[ranker], tie), 1, a["speaker"], (a["speaker"], a["emotion"]))
@@ -235,7 +286,7 @@ def counts(places, items, rankers):
             yield (f"failed_{kind}", "", at), count(clips, lambda clip, k=kind: clip["error"].startswith(k))
         for ranker in rankers:
             if scored := [clip for clip in clips if not math.isnan(clip[ranker])]:
-                yield ("degenerate", ranker, at), count(scored, lambda clip, r=ranker: score(clip, r) is None)
+                yield ("degenerate", ranker, at), count(scored, lambda clip, r=ranker: not -3 <= clip[r] <= 5)
 
 
 def one_slice(rows, system, column, value, tie, eit, bws):
@@ -259,13 +310,25 @@ def one_slice(rows, system, column, value, tie, eit, bws):
     for ranker in rankers:
         yield from by_anchor(places, items, ranker)
         yield from by_item(outputs, items, ranker, tie, eit, bws)
-        yield from by_level(places, ranker, tie)
+        yield from by_level(places, items, ranker, tie)
 
 
-def summary(rows, by, tie=0.01, eit=(0.5, 0.75, 1), bws=(0, 0.5, 1, 1.5)):
+def omitted(rows):
+    """A lost clip for each one that is not listed, where all systems have one test set and one grid."""
+    outputs = [row for row in rows if row["role"] == "output"]
+    listed = {(row["system"], row["item"], row["alpha"]) for row in outputs}
+    facts = {row["item"]: row for row in outputs}
+    blank = {name: NAN for name, value in rows[0].items() if isinstance(value, float)}
+    return [
+        facts[item] | blank | {"system": system, "alpha": alpha, "path": "", "error": "omitted"}
+        for system, item, alpha in set(product(*map(set, zip(*listed, strict=True)))) - listed
+    ]
+
+
+def summary(rows, by, degenerate=None, tie=0.01, eit=(0.5, 0.75, 1), bws=(0, 0.5, 1, 1.5)):
     """Every figure, by `(system, slice, metric, ruler, at)`."""
     listed = Counter(row["path"] for row in rows)
-    rows = [row | {"shared": listed[row["path"]] > 1} for row in rows]
+    rows = [row | {"shared": listed[row["path"]] > 1, "drop": degenerate} for row in rows + omitted(rows)]
     slices = {
         (row["system"], column, row.get(column)) for row in rows if row["system"] for column in (None, *by)
     }

@@ -43,7 +43,7 @@ def abstract(tiers: Sequence[TierResults]) -> Iterator[object]:
         "An emotion-intensity knob, α, should remove the emotion of a recording at 0, reproduce it at 1, "
         "and exaggerate it beyond. We test such knobs by the protocol of the S7/S9 study, on speech ever "
         "further from their training data. The main figure is EIT: the share of items in which a ranker "
-        "hears more emotion at α = {strong} than at {weak}. Items with a failed or degenerate clip are "
+        "hears more emotion at α = {strong} than at {weak}. Items with a lost clip are "
         "left out, and counted in their tier's section. Brackets hold 95% intervals.",
         weak=weak,
         strong=strong,
@@ -219,12 +219,14 @@ def method(tiers: Sequence[TierResults]) -> Iterator[object]:
     yield part.table(metrics_table(tiers))
     yield part.say(
         "Rank scores within {tie} of each other tie, and a tie counts half. A clip whose rank score is "
-        "below {floor} or above {ceiling} is left out of that ranker's figures, and counted. Intervals are "
-        "clustered by speaker; with fewer than {fewest} speakers they are over items, and the table says "
-        "so.",
+        "below {floor} or above {ceiling} is called degenerate: it is counted and named, and {fate}. A clip "
+        "is lost if it fails, or if its system omits it. Means against α are over the items that are scored "
+        "at every α and anchor. Intervals are clustered by speaker; with fewer than {fewest} speakers they "
+        "are over items, and the table says so. Where all items agree, only a share of 0 or 1 has one.",
+        fate="left out of that ranker's figures" if settings.drops_degenerate else "stays in every figure",
         tie=f"{settings.tie:g}",
-        floor=number(settings.degenerate[0], 1),
-        ceiling=number(settings.degenerate[1], 1),
+        floor=number(settings.usual_range[0], 1),
+        ceiling=number(settings.usual_range[1], 1),
         fewest=MIN_SPEAKERS,
     )
     if any(results.measured for results in tiers):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CHANCE', 'IN_PROSE', 'against', 'joined', 'on_items', 'on_ladder', 'on_zero', 'on_removing', 'widest_eit', 'on_eit',
-           'on_weakest_emotion', 'on_order', 'on_levels', 'on_usable', 'on_style']
+           'on_weakest_emotion', 'on_order', 'on_levels', 'on_usable', 'on_degenerate', 'on_style']
 
 # %% ../../nbs/paper/prose.ipynb #d7b5b48c
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from .part import Sentence, sentence
 from .results import TierResults, as_cell, listed
 from ..protocols.clips import EMOTIONAL, NEUTRAL
 from ..protocols.intervals import Interval
+from ..protocols.notices import degenerate_clips
 from ..protocols.observations import CERS, RUNAWAY
 from ..protocols.ranking import eit_labels
 from ..report.labels import ANCHORS, DOUBTED, METRICS, digits_for, runaway_places, select
@@ -211,8 +212,8 @@ def _on_losses(results: TierResults, system: str) -> Iterator[Sentence]:
     for ranker in results.rulers(system, "eit_lost_wrong"):
         eit = results.figure(system, "eit_lost_wrong", ranker, eit_labels(results.settings.eit)[-1])
         yield sentence(
-            "For `{system}`, {ranker} leaves out {lost} of the items, for a failed or degenerate clip; with "
-            "those counted wrong, it gives {eit}.",
+            "For `{system}`, {ranker} leaves out {lost} of the items, for a lost clip; with those counted "
+            "wrong, it gives {eit}.",
             f"{results.tier.id} {system} {ranker} all",
             ranker=ranker,
             system=system,
@@ -298,6 +299,21 @@ def on_usable(results: TierResults) -> Iterator[Sentence]:
                     share=as_cell(own, "usable_strict"),
                     real=as_cell(real, "usable_strict"),
                 )
+
+
+def on_degenerate(results: TierResults) -> Iterator[Sentence]:
+    """How many clips each ranker scores outside the usual range, and what becomes of them."""
+    fate = "leave its figures" if results.settings.drops_degenerate else "stay in its figures"
+    for ranker, own in degenerate_clips(results.clips).groupby("ruler"):
+        yield sentence(
+            "By {ranker}, the degenerate clips number {clips}, of which {real} real. They {fate}, and a "
+            "table below names them.",
+            f"{results.tier.id} {ranker} degenerate",
+            ranker=str(ranker),
+            clips=len(own),
+            real=int((own["system"] == "").sum()),
+            fate=fate,
+        )
 
 
 def on_style(results: TierResults, style: str) -> Iterator[Sentence]:

@@ -236,7 +236,7 @@ class TierSection:
             return
         ours, knobs = self._ours, self._knobs
         yield self.part.heading("Usable speech, slices and losses")
-        yield self.part.paragraph(prose.on_usable(self.results))
+        yield self.part.paragraph([*prose.on_usable(self.results), *prose.on_degenerate(self.results)])
         yield from self._table(tier_tables.usable_table(knobs, self.results.settings), knobs, ["mos", "cer"])
         for column in filter(self.results.divided_by, ("emotion", "session") if self.results.knobs else ()):
             yield from self._table(
@@ -245,3 +245,4 @@ class TierSection:
         yield from self._table(tier_tables.cer_table(knobs), knobs, ["cer"], folded=True)
         yield from self._table(tier_tables.loudness_table(ours), ours, ["loudness"], folded=True)
         yield from self._table(tier_tables.failure_table(ours), ours, _LADDER, folded=True)
+        yield from self._table(tier_tables.degenerate_table([self.results.clips]), ours, ["ra"], folded=True)

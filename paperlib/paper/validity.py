@@ -88,7 +88,7 @@ class Validity:
         return [
             *interval_note(rows["over"]),
             *[f"{DOUBTED} The interval does not clear chance."] * marked,
-            *[f"Recordings left out as degenerate or unscored: {counts}."] * bool(counts),
+            *[f"Recordings left out, for want of a usable score: {counts}."] * bool(counts),
         ]
 
     def overview(self) -> Table:

@@ -6,6 +6,7 @@
 __all__ = ['OUTPUT', 'NEUTRAL', 'EMOTIONAL', 'Clips', 'failure_kinds', 'prepare']
 
 # %% ../../nbs/protocols/clips.ipynb #87c4bf79
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..errors import PaperlibError
 from ..formats.scores import score_columns
 from .levels import level_ranks
 from .naming import CHINESE, name_rulers, ranker_columns, ruler_signatures
+from .omissions import with_omitted
 from .ranking import eit_labels
 from ..settings import Settings
 from ..text import base_language, count_edits
@@ -28,7 +30,7 @@ OUTPUT, NEUTRAL, EMOTIONAL = "output", "real_neutral", "real_emotional"
 class Clips:
     """Scores made ready for statistics. In `rows` and `pool`, `row` is a position in `scores`."""
 
-    scores: pd.DataFrame
+    scores: pd.DataFrame  # as given, then a failed row for each omitted clip
     rows: pd.DataFrame  # every ladder's outputs, then their anchors
     pool: pd.DataFrame  # real neutral clips that belong to no item
     rulers: dict[str, str]  # a ruler's name by its column
@@ -107,8 +109,8 @@ def _measures(scores: pd.DataFrame, rulers: dict[str, str], settings: Settings) 
         scores["language"].isin(chinese).astype(int), ["transcript", CHINESE]
     )
     for ranker in ranker_columns(scores):
-        sound = scores[ranker].between(*settings.degenerate)
-        clips[ranker] = scores[ranker].where(sound)
+        sound = scores[ranker].between(*settings.usual_range)
+        clips[ranker] = scores[ranker].where(scores[ranker].between(*settings.degenerate))
         clips[f"degenerate {ranker}"] = (~sound).astype(float).where(scores[ranker].notna())
     return clips
 
@@ -163,14 +165,22 @@ def _with_anchors(outputs: pd.DataFrame, anchors: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([outputs, copies], ignore_index=True)
 
 
-def prepare(scores: pd.DataFrame, settings: Settings, rulers: dict[str, str] | None = None) -> Clips:
-    """Make clean scores ready for statistics. `rulers` names them, if not as `name_rulers` would alone."""
+def prepare(
+    scores: pd.DataFrame,
+    settings: Settings,
+    rulers: dict[str, str] | None = None,
+    peers: Sequence[pd.DataFrame] = (),
+) -> Clips:
+    """Make clean scores ready for statistics.
+
+    `rulers` names them, if not as `name_rulers` would alone. `peers` are other files' scores.
+    """
+    if not (scores["role"] == OUTPUT).any():
+        raise PaperlibError("the scores hold no system's clips: at least one row needs the role `output`")
     rulers = name_rulers([scores])[0] if rulers is None else rulers
-    plain = pd.DataFrame(scores).reset_index(drop=True)  # without `attrs`, which pandas copies at every step
+    plain = with_omitted(pd.DataFrame(scores), peers)  # without `attrs`, which pandas copies at every step
     clips = pd.concat([_identities(plain, settings), _measures(plain, rulers, settings)], axis=1)
     outputs, anchors = clips[clips["role"] == OUTPUT], clips[clips["role"] != OUTPUT]
-    if outputs.empty:
-        raise PaperlibError("the scores hold no system's clips: at least one row needs the role `output`")
     systems = plain["system"].take(outputs["row"])
     outputs = outputs.assign(system=pd.Categorical(systems, systems.unique()))
     outputs = outputs.assign(ladder=_numbered(outputs[["system", "item"]]))

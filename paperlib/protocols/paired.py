@@ -6,8 +6,8 @@
 __all__ = ['compare_alphas', 'between_alphas', 'compare_clips', 'between_systems']
 
 # %% ../../nbs/protocols/paired.ipynb #6da56ae5
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import pandas as pd
@@ -15,7 +15,7 @@ import pandas as pd
 from ..formats.scores import clean_scores
 from .clips import EMOTIONAL, NEUTRAL, OUTPUT, Clips, prepare
 from .intervals import estimate, intervals
-from .observations import SAMPLED, Observed, observe
+from .observations import SAMPLED, Observed, by_transcriber, observe
 from .slices import sliced, slicings
 from .summary import without_repeats_of_eit
 from ..settings import Settings
@@ -28,7 +28,7 @@ def _by_item(clips: Clips, rows: pd.DataFrame) -> Iterator[Observed]:
     rows = rows[rows["role"] != NEUTRAL]
     return (
         each
-        for each in observe(clips, rows)
+        for each in observe(clips, rows, matched=False)
         if each.kind in ("mean", "share") and each.metric != "cer_pooled"
     )
 
@@ -61,71 +61,72 @@ def between_alphas(
     return compare_alphas(prepare(clean_scores(scores, levels=settings.levels), settings), by)
 
 # %% ../../nbs/protocols/paired.ipynb #d9be8b80
-def _outputs_by_system(
-    files: Sequence[Clips],
-) -> tuple[dict[tuple[str, str], dict[str, pd.DataFrame]], dict[str, set[str]]]:
-    """Each metric and ruler's observations by system, with items by id; and each system's items."""
-    found: dict[tuple[str, str], dict[str, pd.DataFrame]] = {}
-    given: dict[str, set[str]] = {}
+@dataclass(frozen=True)
+class _Side:
+    """One system's observations of one metric, with items by id, and how many it lost at each place."""
+
+    rows: pd.DataFrame
+    lost: pd.Series
+
+
+def _due(clips: Clips, outputs: pd.DataFrame, observed: Observed) -> pd.Series | int:
+    """For how many items a system's outputs should give the metric: at each alpha, or at all its places."""
+    metric, settings = observed.metric, clips.settings
+    if metric in SAMPLED:
+        outputs = outputs[~outputs["outside_sample"]]
+    if metric in SAMPLED and metric != "mos":  # each transcriber hears its own languages
+        transcriber = observed.ruler.removeprefix(f"{clips.rulers.get('mos')}+")
+        outputs = dict(by_transcriber(clips, outputs))[transcriber]
+    needs = {"eit": settings.eit, "eit_lost_wrong": settings.eit, "bws": settings.bws}
+    if metric in ("ordered", "loudness_slope"):
+        return int((outputs["ladder"].value_counts() > 1).sum())
+    if metric not in needs:
+        return outputs["at"].value_counts(sort=False)
+    present = outputs["ladder"][outputs["at"].isin([f"{alpha:g}" for alpha in needs[metric]])]
+    return int((present.value_counts() == len(needs[metric])).sum())
+
+
+def _sides(files: Sequence[Clips]) -> dict[tuple[str, str], dict[str, _Side]]:
+    """By metric and ruler, and then by system."""
+    found: dict[tuple[str, str], dict[str, _Side]] = {}
     for clips in files:
         rows, groups = sliced(clips, None)
         outputs = rows[rows["role"] == OUTPUT]
-        ids = clips.column("item", outputs)
-        given |= {
-            str(system): set(items.tolist())
-            for system, items in ids.groupby(outputs["system"], observed=True)
-        }
-        id_of = ids.groupby(outputs["item"]).first()
+        id_of, by_group = (
+            clips.column("item", outputs).groupby(outputs["item"]).first(),
+            outputs.groupby("group"),
+        )
         for observed in _by_item(clips, rows):
-            own = observed.rows[observed.rows["at"] != EMOTIONAL]
-            own = own.assign(unit=own["item"].map(id_of))[
-                ["group", "at", "unit", "speaker", "value", "weight"]
-            ]
-            systems = found.setdefault((observed.metric, observed.ruler), {})
-            systems |= {groups["system"][group]: part for group, part in own.groupby("group")}
-    return found, given
+            every = observed.rows[observed.rows["at"] != EMOTIONAL]
+            every = every.assign(unit=every["item"].map(id_of))
+            for group, own in every[["group", "at", "unit", "speaker", "value", "weight"]].groupby("group"):
+                lost = _due(clips, by_group.get_group(group), observed) - own["at"].value_counts(sort=False)
+                found.setdefault((observed.metric, observed.ruler), {})[groups["system"][group]] = _Side(
+                    own, lost
+                )
+    return found
 
 
-def _outside_samples(files: Sequence[Clips]) -> dict[str, set[str]]:
-    """The ids of each system's items that MOS and CER passed over."""
-    outside: dict[str, set[str]] = defaultdict(set)
-    for clips in files:
-        outputs = clips.rows[clips.rows["role"] == OUTPUT]
-        rows = outputs[outputs.groupby("ladder")["outside_sample"].transform("all")]
-        for system, items in clips.column("item", rows).groupby(rows["system"], observed=True):
-            outside[str(system)] = set(items.tolist())
-    return outside
-
-
-def _compare(own: pd.DataFrame, other: pd.DataFrame, items: int) -> pd.DataFrame:
-    other = other.assign(
-        at=other["at"].cat.set_categories(own["at"].cat.categories), other_value=other["value"]
-    )
-    table = _differences(own.merge(other[["at", "unit", "other_value"]].dropna()), ["at"])
-    lost, other_lost = (items - side["at"].value_counts()[table["at"]].to_numpy() for side in (own, other))
-    return table.assign(at=table["at"].astype("str"), lost=lost, other_lost=other_lost)
+def _compare(own: _Side, other: _Side) -> pd.DataFrame:
+    places = other.rows["at"].cat.set_categories(own.rows["at"].cat.categories)
+    theirs = other.rows.assign(at=places, other_value=other.rows["value"])[["at", "unit", "other_value"]]
+    table = _differences(own.rows.merge(theirs.dropna()), ["at"]).astype({"at": "str"})
+    lost, other_lost = (side.lost[table["at"]].to_numpy() for side in (own, other))
+    return table.assign(lost=lost, other_lost=other_lost)
 
 # %% ../../nbs/protocols/paired.ipynb #33a7fcfc
 def compare_clips(files: Sequence[Clips], baseline: str | None = None) -> pd.DataFrame:
     """`between_systems` for prepared clips from any number of files."""
-    several = sum(len(clips.rows["system"].cat.categories) for clips in files) > 1
-    found, given = _outputs_by_system(files if several else [])
-    pairs = [(system, other) for other, system in combinations(given, 2)]
+    systems = [system for clips in files for system in clips.rows["system"].cat.categories]
+    pairs = [(system, other) for other, system in combinations(systems, 2)]
     if baseline is not None:
-        pairs = [(system, baseline) for system in given if system != baseline]
-    outside = _outside_samples(files)
-    sampled = {system: items - outside[system] for system, items in given.items()}
-
-    def items(metric: str, *systems: str) -> int:
-        return len(set().union(*((sampled if metric in SAMPLED else given)[system] for system in systems)))
-
+        pairs = [(system, baseline) for system in systems if system != baseline]
+    found = _sides(files if pairs else [])
     tables = [
-        _compare(rows[system], rows[other], items(metric, system, other)).assign(
-            system=system, other=other, metric=metric, ruler=ruler
-        )
+        _compare(sides[system], sides[other]).assign(system=system, other=other, metric=metric, ruler=ruler)
         for system, other in pairs
-        for (metric, ruler), rows in found.items()
-        if system in rows and other in rows
+        for (metric, ruler), sides in found.items()
+        if system in sides and other in sides
     ]
     columns = ["system", "other", "metric", "ruler", "at", *_FIGURES, "lost", "other_lost"]
     table = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=columns)

@@ -47,18 +47,15 @@ def _counts(observed: Observed) -> pd.DataFrame:
     return table if observed.metric in ("failed", "degenerate") else table[table["value"] > 0]
 
 # %% ../../nbs/protocols/summary.ipynb #5547d808
-def _normalised(ra: Estimate) -> Iterator[tuple[str, pd.DataFrame]]:
-    table = ra.table
-    neutral, emotional = (
-        table["group"].map(pd.Series(table.index, table["group"])[(table["at"] == anchor).to_numpy()])
-        for anchor in (NEUTRAL, EMOTIONAL)
-    )
-    rows = table.index[neutral.notna() & emotional.notna()]
-    floor = ra.take(neutral[rows])
-    span = ra.take(emotional[rows]) - floor
-    ratios = ratio_intervals(ra.take(rows) - floor, span)
-    yield "ra_norm", ratios.assign(n=ratios["units"])
-    yield "anchor_span", intervals(span)[ratios["at"] == EMOTIONAL].assign(at="")
+def _normalised(sides: Sequence[pd.DataFrame]) -> Iterator[tuple[str, pd.DataFrame]]:
+    own, floor, top = (estimate(side, _KEYS) for side in sides)
+    span = top - floor
+    ratios = ratio_intervals(own - floor, span)
+    whole = ratios["at"] == EMOTIONAL
+    zero = ratios.assign(value=0 * ratios["value"].abs(), units=floor.table["units"])[whole]
+    ratios = pd.concat([ratios, zero.assign(at=pd.Series(NEUTRAL, zero.index, zero["at"].dtype))])
+    yield "ra_norm", ratios.assign(n=ratios["units"]).sort_values(_KEYS)
+    yield "anchor_span", intervals(span)[whole].assign(at="")
 
 # %% ../../nbs/protocols/summary.ipynb #208ab7ed
 def _tables(clips: Clips, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -66,11 +63,8 @@ def _tables(clips: Clips, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
         if observed.kind == "count":
             tables = {observed.metric: _counts(observed)}
         else:
-            means = estimate(observed.rows, _KEYS)
-            tables = {
-                observed.metric: _means(observed, means),
-                **dict(_normalised(means) if observed.metric == "ra" else ()),
-            }
+            tables = {observed.metric: _means(observed, estimate(observed.rows, _KEYS))}
+            tables |= _normalised(observed.between) if any(map(len, observed.between)) else ()
         for metric, table in tables.items():
             yield table.assign(metric=metric, ruler=observed.ruler, at=table["at"].astype("str"))
 

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ..protocols.clips import Clips, prepare
+from ..protocols.clips import OUTPUT, Clips, prepare
 from ..protocols.naming import name_rulers
 from ..protocols.notices import notices
+from ..protocols.omissions import how_systems_differ
 from ..protocols.paired import compare_clips
 from ..protocols.slices import DEFAULT_SLICES
 from ..protocols.summary import summarise_clips
@@ -58,6 +59,8 @@ def _comparison_notices(
             f"The files' rulers differ, or are unknown, for {', '.join(differing)}. "
             "Figures of different rulers are shown apart, and never compared."
         )
+    outputs = (clips.scores[clips.scores["role"] == OUTPUT] for clips in files)
+    yield from how_systems_differ(pd.concat(own[own["system"] == own["system"].iloc[0]] for own in outputs))
     if len(systems) > MOST_FOR_ALL_PAIRS:
         yield f"With more than {MOST_FOR_ALL_PAIRS} systems, each is compared with the first alone."
     compared = {*paired["system"], *paired["other"]}
@@ -71,7 +74,8 @@ def gather(
     """The results of clean scores, given by their files' names. A column of `by` need only be in one file."""
     tables = list(_told_apart(files))
     prepared = [
-        prepare(scores, settings, rulers) for scores, rulers in zip(tables, name_rulers(tables), strict=True)
+        prepare(scores, settings, rulers, [peer for peer in tables if peer is not scores])
+        for scores, rulers in zip(tables, name_rulers(tables), strict=True)
     ]
     anywhere = {column for scores in tables for column in scores.columns}
     summaries, said = [], []

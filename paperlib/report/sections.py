@@ -58,7 +58,9 @@ def _qualifiers(summary: pd.DataFrame) -> Iterator[str]:
         yield f"Loudness moves by {Cell(slope.value, slope.low, slope.high, 1)} dB per unit of α."
     failed = select(summary, ["failed"]).dropna(subset="alpha")
     if lost := int(failed["value"].sum()):
-        yield f"{lost:,} of its {failed['n'].sum():,} clips could not be scored in full."
+        omitted = int(select(summary, ["failed_omitted"])["value"].sum())
+        why = f": its manifest omits {omitted:,}" * bool(omitted)
+        yield f"{lost:,} of its {failed['n'].sum():,} clips could not be scored in full{why}."
 
 
 def _headline(system: str, summary: pd.DataFrame) -> Headline:
@@ -144,13 +146,12 @@ def _main_differences(results: Results) -> Table:
 def _failed_clips(results: Results) -> Table:
     columns = {"system": "System", "item": "Item", "at": "At", "path": "File", "error": "Error"}
     failed = pd.concat([clips.scores[clips.scores["error"] != ""] for clips in results.files.values()])
-    first = failed.head(MOST_FAILURES).reset_index(drop=True)
-    first["at"] = [
-        role if pd.isna(alpha) else f"{alpha:g}" for role, alpha in first[["role", "alpha"]].to_numpy()
+    failed["at"] = [
+        role if pd.isna(alpha) else f"{alpha:g}" for role, alpha in failed[["role", "alpha"]].to_numpy()
     ]
-    first["path"] = [Path(path).name for path in first["path"]]
-    caption = f"The first {len(first)} of {len(failed):,}." if len(failed) > len(first) else ""
-    return Table("failed_clips", "Each failed clip", first[list(columns)].rename(columns=columns), caption)
+    failed["path"] = [Path(path).name for path in failed["path"]]
+    frame = failed[list(columns)].rename(columns=columns).reset_index(drop=True)
+    return Table("failed_clips", "Each failed clip", frame, most=MOST_FAILURES)
 
 
 def _rulers(results: Results) -> Table:
@@ -176,6 +177,7 @@ def _settings(results: Results) -> Table:
         "spell_digits",
     )
     frame = pd.DataFrame([{key: str(getattr(results.settings, key)).strip("()") for key in keys}])
+    frame = frame if results.settings.drops_degenerate else frame.assign(degenerate="none")
     return Table("settings", "Settings", frame)
 
 # %% ../../nbs/report/sections.ipynb #0785bdea
@@ -225,7 +227,11 @@ def sections(results: Results, summary: pd.DataFrame) -> list[Section]:
         ),
         Section("Slices", [*short], [table for table in slices if table not in short]),
         Section("Loudness", [pictures["loudness"], tables.loudness_table(summary)], []),
-        Section("Failures", [tables.failure_table(results.summary)], [_failed_clips(results)]),
+        Section(
+            "Failures",
+            [tables.failure_table(results.summary)],
+            [_failed_clips(results), tables.degenerate_table(list(results.files.values()))],
+        ),
         Section("Method", [_rulers(results), _settings(results)], []),
     ]
     kept = (

@@ -139,6 +139,15 @@ class Table:
     frame: pd.DataFrame
     caption: str = ""
     notes: Sequence[str] = ()
+    most: int | None = None  # rows shown; the CSV has them all
+
+    @property
+    def _notes(self) -> list[str]:
+        shown, rows = len(self.frame[: self.most]), len(self.frame)
+        return [
+            *[f"The first {shown} of {rows:,} rows; {self.name}.csv has them all."] * (shown < rows),
+            *self.notes,
+        ]
 
     def _lines(
         self, text: Callable[[str], str], with_interval: str
@@ -154,7 +163,7 @@ class Table:
                 else text(entry.figure)
             )
 
-        rows = [[written(entry) for entry in row] for row in self.frame.to_numpy(object)]
+        rows = [[written(entry) for entry in row] for row in self.frame[: self.most].to_numpy(object)]
         right = [_holds_figures(column) for _, column in self.frame.items()]
         return [text(str(name)) for name in self.frame.columns], rows, right
 
@@ -164,7 +173,7 @@ class Table:
         rule = ["---:" if flush else "---" for flush in right]
         grid = "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows])
         heading = f"**{markdown_text(self.title)}.** {markdown_text(self.caption)}".rstrip()
-        notes = [re.sub(r"^(\d*)([#+=.)-])", r"\1\\\2", markdown_text(note)) for note in self.notes]
+        notes = [re.sub(r"^(\d*)([#+=.)-])", r"\1\\\2", markdown_text(note)) for note in self._notes]
         return "\n\n".join([heading, grid, *notes]) + "\n"
 
     def latex(self) -> str:
@@ -184,7 +193,7 @@ class Table:
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}}",
-            *(rf"\par\smallskip{{\footnotesize\raggedright {latex_text(note)}\par}}" for note in self.notes),
+            *(rf"\par\smallskip{{\footnotesize\raggedright {latex_text(note)}\par}}" for note in self._notes),
             r"\end{table}",
         ]
         return "\n".join(lines) + "\n"
@@ -209,7 +218,7 @@ class Table:
             "{}</figure>"
         ).format(
             *(self.name, self.title, self.caption, Markup(head), Markup("\n".join(body))),
-            Markup().join(Markup('\n<p class="note">{}</p>').format(note) for note in self.notes),
+            Markup().join(Markup('\n<p class="note">{}</p>').format(note) for note in self._notes),
         )
 
     _repr_html_ = html

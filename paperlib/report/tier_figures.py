@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from ..protocols.clips import EMOTIONAL, NEUTRAL
 from ..protocols.slices import ALL, in_turn
 from .figures import MARKERS, PALETTE, house_style
-from .labels import ANCHORS, METRICS, select
+from .labels import ANCHORS, CURVE_OF, METRICS, select
 
 # %% ../../nbs/report/tier_figures.ipynb #7d3b08a2
 _PANEL_INCHES = (2.7, 2.3)
@@ -76,11 +76,16 @@ def _curve(axes: Axes, x: Any, rows: pd.DataFrame, look: dict[str, Any]) -> None
 
 
 def _curves(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame) -> None:
-    """A line against alpha for each system."""
+    """A line against alpha for each system. An alpha that stands apart from the curve is a dot beside it."""
     rows = rows[rows["alpha"].notna()]
     for _, own in rows.groupby("label", sort=False):
-        own = own.sort_values("alpha")
-        _curve(axes, own["alpha"], own, _look(summary, own))
+        own, look = own.sort_values("alpha"), _look(summary, own)
+        apart = summary[summary["metric"] == "apart_" + own["metric"].replace(CURVE_OF).iloc[0]]
+        alone = own["at"].isin(apart.merge(own[["system", "slice", "ruler", "at"]])["at"])
+        _curve(axes, own["alpha"][~alone], own[~alone], look)
+        if len(dots := own[alone]):
+            axes.vlines(dots["alpha"], dots["low"], dots["high"], color=look["color"])
+            axes.plot(dots["alpha"], dots["value"], look["marker"], color=look["color"])
     ticks = rows.drop_duplicates("alpha").sort_values("alpha")
     if len(ticks) <= _MOST_TICKS:
         axes.set_xticks(

@@ -4,18 +4,28 @@
 
 # %% auto #0
 __all__ = ['grid', 'ladder_table', 'eit_table', 'bws_table', 'level_table', 'validity_table', 'usable_table', 'cer_table',
-           'loudness_table', 'headline_rows', 'overview_table', 'failure_table', 'paired_table']
+           'loudness_table', 'headline_rows', 'overview_table', 'failure_table', 'degenerate_table', 'paired_table']
 
 # %% ../../nbs/report/tier_tables.ipynb #5249fba0
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from ..protocols.clips import EMOTIONAL, NEUTRAL
+from ..protocols.clips import EMOTIONAL, NEUTRAL, Clips
+from ..protocols.notices import degenerate_clips
 from ..protocols.observations import CERS
 from ..protocols.slices import ALL, in_turn
-from .labels import METRICS, caveats, digits_for, interval_note, marks_for, notes_for, select
-from .tables import NO_VALUE, Cell, Table, sizes
+from paperlib.report.labels import (
+    ANCHORS,
+    METRICS,
+    caveats,
+    digits_for,
+    interval_note,
+    marks_for,
+    notes_for,
+    select,
+)
+from .tables import NO_VALUE, Cell, Table, number, sizes
 from ..settings import Settings
 
 # %% ../../nbs/report/tier_tables.ipynb #1b65182e
@@ -222,8 +232,32 @@ def failure_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
     counts = rows.groupby(["label", "clips", "kind"])["value"].sum().unstack().reindex(totals.index)
     kinds = sorted(counts.columns, key=lambda name: (name.startswith("Degenerate"), name))
     counts = counts[kinds].fillna(0).assign(n=totals).astype(int).rename_axis(["System", "Clips"])
-    caption = "Clips that failed, then those by kind, and clips that a ranker scored outside its range."
+    caption = (
+        "Clips that failed or were omitted, then those by kind. Degenerate clips lie outside a ranker's "
+        "usual range, and are lost only if the settings drop them."
+    )
     return Table("failures", "Lost clips", counts.reset_index().rename_axis(columns=None), caption)
+
+
+def degenerate_table(files: Sequence[Clips]) -> Table:
+    """Each clip outside the usual range, with a line for each ranker, system and item."""
+    rows, settings = pd.concat(map(degenerate_clips, files), ignore_index=True), files[0].settings
+    rows["clip"] = [
+        f"{ANCHORS.get(role) or f'α = {alpha:g}'}: {number(score)}"
+        for role, alpha, score in rows[["role", "alpha", "score"]].to_numpy()
+    ]
+    rows = rows.replace({"system": {"": "(real)"}}).sort_values("alpha", kind="stable")
+    frame = rows.groupby(["ruler", "system", "item"])["clip"].agg("; ".join).reset_index()
+    fate = (
+        "They are left out of that ranker's figures"
+        if settings.drops_degenerate
+        else "They stay in every figure"
+    )
+    caption = "Clips whose rank score lies outside [{}, {}]. ".format(
+        *(f"{end:g}".replace("-", "−") for end in settings.usual_range)
+    )
+    frame = frame.set_axis(["Ranker", "System", "Item", "Clips and their scores"], axis=1)
+    return Table("degenerate_clips", "Each degenerate clip", frame, f"{caption}{fate}.", most=40)
 
 
 def paired_table(differences: pd.DataFrame, summary: pd.DataFrame | None = None) -> Table:
@@ -247,6 +281,6 @@ def paired_table(differences: pd.DataFrame, summary: pd.DataFrame | None = None)
     )
     caption = (
         "The system minus the other, on the items for which both have the figure. Lost counts the items "
-        "that either was given and for which a side has none."
+        "for which a side has none, though it listed or omitted their clips."
     )
     return Table("paired", "Paired differences", frame, caption, notes)

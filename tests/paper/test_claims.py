@@ -43,7 +43,10 @@ FAULTS = {
     ),
     "garbles_the_top": (lambda item, a, good: slips(item, 9) if a == 1.5 else {}, {"7"}),
     # Its EIT is perfect on the items that it keeps.
-    "loses_most": (lambda item, a, good: {"ra": 99} if a == 0.75 and item["emotion"] != "sad" else {}, {"2"}),
+    "loses_most": (
+        lambda item, a, good: {"ra": np.nan} if a == 0.75 and item["emotion"] != "sad" else {},
+        {"2"},
+    ),
 }
 SYSTEMS = {
     "good": working,

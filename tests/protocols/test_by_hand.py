@@ -43,15 +43,36 @@ def test_ordered_is_a_mean_over_items_whatever_their_alphas():
     assert "--eit" in figures.notices and "--bws" in figures.notices
 
 
-def test_degenerate_clips_leave_only_their_own_rankers_figures():
-    scores = ladders(THREE, edge=[-3, 0, 5], high=[0, 1, 5.01], low=[-3.01, 1, 2]).assign(ra_neural=1, mos=4)
-    figures = Figures(scores)
-    assert figures("ra", ruler="ra_is09") == approx({"0.5": -1.5, "0.75": 2 / 3, "1": 3.5})
+OUT_OF_RANGE = ladders(THREE, edge=[-3, 0, 5], high=[0, 1, 5.01], low=[-3.01, 1, 2]).assign(
+    ra_neural=1, mos=4
+)
+
+
+def test_degenerate_clips_stay_and_are_named():
+    figures = Figures(OUT_OF_RANGE, anchors(EMOTIONAL, edge=7, high=1, low=1))
+    assert figures("ra", ruler="ra_is09") == approx(
+        {"0.5": -6.01 / 3, "0.75": 2 / 3, "1": 12.01 / 3, EMOTIONAL: 3}
+    )
+    assert figures("degenerate", ruler="ra_is09") == {"0.5": 1, "0.75": 0, "1": 1, EMOTIONAL: 1}
+    assert figures("eit", "n", ruler="ra_is09") == dict.fromkeys(PAIRS, 3) and not figures("eit_lost_wrong")
+    assert (
+        "kept, though degenerate by ra_is09, outside [-3, 5]: 2. Their items: high, low." in figures.notices
+    )
+    assert (
+        "Real recordings kept, though degenerate by ra_is09, outside [-3, 5]: 1. Their items: edge."
+        in figures.notices
+    )
+
+
+@pytest.mark.parametrize("settings", [{"protocol": "study"}, {"degenerate": (-3, 5)}])
+def test_dropped_clips_leave_only_their_own_rankers_figures(settings):
+    figures = Figures(OUT_OF_RANGE, **settings)
+    assert figures("ra", ruler="ra_is09") == {"0.5": -3, "0.75": 0, "1": 5}
     assert figures("degenerate", ruler="ra_is09") == {"0.5": 1, "0.75": 0, "1": 1}
     assert figures("eit", "n", ruler="ra_is09") == dict.fromkeys(PAIRS, 1)
     assert figures("eit", "n", ruler="ra_neural") == dict.fromkeys(PAIRS, 3)
     assert set(figures("mos", "n").values()) == {3}
-    assert "degenerate by ra_is09, outside [-3, 5]: 2" in figures.notices
+    assert "left out as degenerate by ra_is09, outside [-3, 5]: 2. Their items: high, low." in figures.notices
 
 
 def test_lost_items_are_also_counted_wrong():
@@ -236,7 +257,7 @@ def test_level_pairs_share_speaker_sentence_and_emotion():
 def test_loudness_moves_with_alpha():
     figures = Figures(ladders(FOUR, "loudness", gain=[-32, -26, -20, -14], half=[-30, None, -24, None]))
     assert figures("loudness_slope") == approx({"": (12 + 6) / 2})
-    assert figures("loudness")["0"] == -31
+    assert figures("loudness")["0"] == -32  # the curve is that of the whole ladder
 
 
 def test_one_file_under_two_alphas_ties_with_a_notice():

@@ -17,10 +17,10 @@ OTHER_LADDER = {"eit": (-1, 2, 10), "bws": (-1, 0.1, 10)}
     [
         ({"seed": 1}, ["emotion", "level", "speaker"], {}),
         ({"seed": 2, "pool": True, "systems": ["a"]}, ["emotion", "level", "speaker"], {}),
-        ({"seed": 3, "speakers": 4, "mishaps": 0.12}, ["emotion"], {"tie": 0.0}),
+        ({"seed": 3, "speakers": 4, "mishaps": 0.12}, ["emotion"], {"tie": 0.0, "degenerate": (-3, 5)}),
         ({"seed": 4, "speakers": 9, "alphas": (-1, 0.1, 2, 10), "systems": ["a"]}, [], OTHER_LADDER),
     ],
-    ids=["parallel anchors", "neutral pool", "few speakers, exact ties", "another ladder"],
+    ids=["parallel anchors", "neutral pool", "few speakers, the study's ties and range", "another ladder"],
 )
 def test_every_figure(tier, by, settings):
     scores = messy_scores(**tier)
@@ -65,7 +65,7 @@ def test_paired_differences():
     systems = between_systems(scores).set_index(["system", "other", "metric", "ruler", "at"])
     for key in a:
         row = systems.loc[("b", "a", *key)]
-        assert row[FIELDS].tolist() == pytest.approx(differences(b[key], a[key], speakers)), key
+        assert row[FIELDS].tolist() == pytest.approx(differences(b[key], a[key], speakers), nan_ok=True), key
         assert (row["lost"], row["other_lost"]) == (len(speakers) - len(b[key]), len(speakers) - len(a[key]))
 
     alphas = between_alphas(scores).set_index(["system", "metric", "ruler", "at", "other"])

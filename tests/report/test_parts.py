@@ -89,7 +89,7 @@ def test_the_verdict_follows_the_interval(step, words):
     scores = ladders((0, 1), **{item: [0, step] for item in "abcdefgh"})
     (headline,) = headlines(Figures(scores.assign(loudness=12 * scores["alpha"])).summary)
     assert words in headline.verdicts[0]
-    assert headline.verdicts[1] == "Loudness moves by 12.0 [12.0, 12.0] dB per unit of α."
+    assert headline.verdicts[1] == "Loudness moves by 12.0 dB per unit of α."
 
 
 @pytest.mark.parametrize("signatures", [("", ""), ("ra_is09|weights:aa", "ra_is09|weights:bb")])
@@ -101,6 +101,23 @@ def test_other_or_unknown_rankers_in_one_column_are_never_compared(signatures):
     assert results.paired.empty
     assert results.summary.query("metric == 'ra'")["ruler"].tolist() == ["ra_is09", "ra_is09 #2"]
     assert any("No paired differences" in notice for notice in results.notices)
+
+
+def test_an_alpha_that_stands_apart_is_not_joined_to_the_curve():
+    one, other = ladders((0, 1, 2), a=[0, 1, 2], b=[1, 2, 4]), ladders((0, 2, 3), c=[0, 2, 3], d=[1, 2, 4])
+    summary = Figures(one, other).summary
+    line, dots = tier_figures.metric_figure(summary, ["ra"]).axes[0].lines
+    assert (list(line.get_xdata()), list(dots.get_xdata()), dots.get_linestyle()) == ([0, 2], [1, 3], "None")
+    assert "Means at 1, 3 are over other items" in " ".join(tier_tables.ladder_table(summary, "system").notes)
+
+
+def test_every_degenerate_clip_is_named_in_the_tables_csv(tmp_path):
+    scores = clean_scores(ladders((0, 1, 2), **{f"i{number:02}": [0, 6, 7] for number in range(50)}))
+    table = tier_tables.degenerate_table([prepare(scores, Settings())]).write(tmp_path)
+    assert "i39" in table.html() and "i40" not in table.html() and "The first 40 of 50 rows" in table.html()
+    assert "They stay in every figure" in table.caption
+    lines = (tmp_path / "degenerate_clips.csv").read_text("utf-8").splitlines()
+    assert (len(lines), lines[-1]) == (51, "ra_is09,system,i49,α = 1: 6.00; α = 2: 7.00")
 
 
 def test_a_page_of_too_many_alphas_says_what_it_leaves_out():
