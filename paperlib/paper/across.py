@@ -17,7 +17,8 @@ from .part import Part, Sentence, sentence
 from .prose import joined, widest_eit
 from .results import REPORTED_NOTES, TierResults, as_cell, listed
 from ..protocols.slices import ALL, in_turn
-from ..report.labels import METRICS, interval_note, notes_for, runaway_places, select
+from ..report import labels
+from ..report.labels import METRICS, interval_note, runaway_places, select
 from ..report.tables import NO_VALUE, Table
 from ..report.tier_figures import eit_figure
 from ..report.tier_tables import grid
@@ -92,8 +93,8 @@ def caveats(tiers: Sequence[TierResults]) -> list[str]:
     """What each tier's own tables say of rankers and losses, and what the unmeasured tiers need."""
     notes = []
     for results in (results for results in tiers if results.measured):
-        rows = select(results.summary, ["eit"]).assign(over="")
-        notes += [f"{results.title}: {note}" for note in notes_for(results.summary, rows)]
+        rows = select(results.summary, ["eit"])
+        notes += [f"{results.title}: {note}" for note in labels.caveats(results.summary, rows)]
         if losers := [system for system in results.systems if results.rulers(system, "eit_lost_wrong")]:
             notes.append(
                 f"{results.title}: {listed(losers)} lost items. The tier's own EIT table also counts them "

@@ -306,8 +306,8 @@ def on_degenerate(results: TierResults) -> Iterator[Sentence]:
     fate = "leave its figures" if results.settings.drops_degenerate else "stay in its figures"
     for ranker, own in degenerate_clips(results.clips).groupby("ruler"):
         yield sentence(
-            "By {ranker}, the degenerate clips number {clips}, of which {real} real. They {fate}, and a "
-            "table below names them.",
+            "By {ranker}, the degenerate clips number {clips}, with {real} among the real recordings. They "
+            "{fate}, and a table below names them.",
             f"{results.tier.id} {ranker} degenerate",
             ranker=str(ranker),
             clips=len(own),

@@ -240,14 +240,14 @@ def failure_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
 
 
 def degenerate_table(files: Sequence[Clips]) -> Table:
-    """Each clip outside the usual range, with a line for each ranker, system and item."""
+    """Each clip outside the usual range, with a line for each system, ranker and item."""
     rows, settings = pd.concat(map(degenerate_clips, files), ignore_index=True), files[0].settings
     rows["clip"] = [
         f"{ANCHORS.get(role) or f'α = {alpha:g}'}: {number(score)}"
         for role, alpha, score in rows[["role", "alpha", "score"]].to_numpy()
     ]
     rows = rows.replace({"system": {"": "(real)"}}).sort_values("alpha", kind="stable")
-    frame = rows.groupby(["ruler", "system", "item"])["clip"].agg("; ".join).reset_index()
+    frame = rows.groupby(["system", "ruler", "item"])["clip"].agg("; ".join).reset_index()
     fate = (
         "They are left out of that ranker's figures"
         if settings.drops_degenerate
@@ -256,7 +256,7 @@ def degenerate_table(files: Sequence[Clips]) -> Table:
     caption = "Clips whose rank score lies outside [{}, {}]. ".format(
         *(f"{end:g}".replace("-", "−") for end in settings.usual_range)
     )
-    frame = frame.set_axis(["Ranker", "System", "Item", "Clips and their scores"], axis=1)
+    frame = frame.set_axis(["System", "Ranker", "Item", "Clips and their scores"], axis=1)
     return Table("degenerate_clips", "Each degenerate clip", frame, f"{caption}{fate}.", most=40)
 
 

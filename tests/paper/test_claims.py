@@ -198,7 +198,7 @@ def test_the_words_name_the_weakest_emotion_and_the_usable_share(tiers):
     said = [*prose.on_weakest_emotion(results, "good"), *prose.on_usable(results)]
     text = " ".join(each.html.striptags() for each in said)
     assert "for good is happy by ra_neural (0.50)." in text
-    assert "a share of 0.67 [0.67, 0.67] of the clips from good" in text and "against 1.00" in text
+    assert "a share of 0.67 [0.58, 0.76] of the clips from good" in text and "against 1.00" in text
 
 
 def test_a_runaway_transcript_is_named_wherever_it_moves_a_figure(tiers):
@@ -223,4 +223,4 @@ def test_a_difference_is_the_knob_minus_the_other(tiers):
     }
     row = pairs.query("other == 'identity' and metric == 'eit' and at == '0.5<1'").iloc[0]
     assert (row["value"], row["n"], row["lost"], row["other_lost"]) == (0.5, 36, 72, 0)
-    assert (pairs["low"] <= pairs["high"]).all()
+    assert pairs.dropna(subset="low").eval("low < value < high").all() and pairs["low"].count()

@@ -26,7 +26,8 @@ def test_failed_clips_are_counted_and_are_no_failure_of_the_report(report):
     outputs = report.scores[report.scores["role"] == "output"]
     table = read_table(report.out / "report_files/failures.csv").query("clips == 'outputs'")
     counted = dict(zip(table["system"], table["failed"].astype(int), strict=True))
-    assert counted == (outputs["error"] != "").groupby(outputs["system"]).sum().to_dict()
+    whole = outputs["item"].nunique() * outputs["alpha"].nunique()  # omitted clips have failed too
+    assert counted == (whole - (outputs["error"] == "").groupby(outputs["system"]).sum()).to_dict()
 
 
 def test_no_cell_is_a_formula_to_a_spreadsheet(report):

@@ -117,7 +117,7 @@ def test_every_degenerate_clip_is_named_in_the_tables_csv(tmp_path):
     assert "i39" in table.html() and "i40" not in table.html() and "The first 40 of 50 rows" in table.html()
     assert "They stay in every figure" in table.caption
     lines = (tmp_path / "degenerate_clips.csv").read_text("utf-8").splitlines()
-    assert (len(lines), lines[-1]) == (51, "ra_is09,system,i49,α = 1: 6.00; α = 2: 7.00")
+    assert (len(lines), lines[-1]) == (51, "system,ra_is09,i49,α = 1: 6.00; α = 2: 7.00")
 
 
 def test_a_page_of_too_many_alphas_says_what_it_leaves_out():
