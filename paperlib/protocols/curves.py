@@ -38,6 +38,11 @@ class Curve:
     items: pd.DataFrame
     apart: pd.DataFrame
 
+    @classmethod
+    def of_all(cls, rows: pd.DataFrame) -> "Curve":
+        """The rows as they are, with nothing to count."""
+        return cls(rows, rows[:0].assign(incomplete=False), rows[:0])
+
 
 def _share_with_place(places: pd.DataFrame) -> pd.Series:
     """For each row, the share of its group's ladders that have its place."""
@@ -54,6 +59,11 @@ def _incomplete(places: pd.DataFrame) -> pd.Series:
 # %% ../../nbs/protocols/curves.ipynb #b636ff5e
 def like_with_like(rows: pd.DataFrame, column: str) -> Curve:
     """The curve of a column, for rows from `slices.sliced`."""
+    sizes = rows.groupby("group").agg(
+        rows=(column, "count"), ladders=("ladder", "nunique"), at=("at", "nunique")
+    )
+    if (sizes["rows"] == sizes["ladders"] * sizes["at"]).all() and rows["stands_for"].isna().all():
+        return Curve.of_all(rows)
     items, rows = rows[rows["role"] == OUTPUT].drop_duplicates("ladder"), rows[rows[column].notna()]
     outputs = rows[rows["role"] == OUTPUT]
     items = items[items["ladder"].isin(outputs["ladder"]) | ~items["group"].isin(outputs["group"])]

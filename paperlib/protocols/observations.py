@@ -71,15 +71,20 @@ def by_transcriber(clips: Clips, rows: pd.DataFrame) -> Iterator[tuple[str, pd.D
 
 # %% ../../nbs/protocols/observations.ipynb #3e0f4cbf
 def _curve(rows: pd.DataFrame, column: str, matched: bool) -> Curve:
-    return like_with_like(rows, column) if matched else Curve(rows, rows[:0].assign(incomplete=0), rows[:0])
+    return like_with_like(rows, column) if matched else Curve.of_all(rows)
+
+
+def _apart(curve: Curve, metric: str, ruler: str) -> Iterator[Observed]:
+    if len(curve.apart):
+        yield Observed(f"apart_{metric}", ruler, _valued(curve.apart, np.ones(len(curve.apart))), "count")
 
 
 def _with_counts(curve: Curve, column: str, metric: str, ruler: str) -> Iterator[Observed]:
     yield Observed(metric, ruler, _valued(curve.rows, curve.rows[column]))
-    items = curve.items.assign(at=pd.Series("", curve.items.index, curve.rows["at"].dtype))
-    if items["incomplete"].any():
+    if curve.items["incomplete"].any():
+        items = curve.items.assign(at=pd.Series("", curve.items.index, curve.rows["at"].dtype))
         yield Observed(f"incomplete_{metric}", ruler, _valued(items, items["incomplete"]), "count")
-    yield Observed(f"apart_{metric}", ruler, _valued(curve.apart, np.ones(len(curve.apart))), "count")
+    yield from _apart(curve, metric, ruler)
 
 # %% ../../nbs/protocols/observations.ipynb #8ed71163
 RUNAWAY = 3
@@ -104,7 +109,7 @@ def _quality(clips: Clips, rows: pd.DataFrame, matched: bool) -> Iterator[Observ
 _ROUNDING = 1e-9
 
 
-def _usable(clips: Clips, rows: pd.DataFrame) -> Iterator[Observed]:
+def _usable(clips: Clips, rows: pd.DataFrame, matched: bool) -> Iterator[Observed]:
     rows, settings = _measured(rows, "mos", "cer"), clips.settings
     real = rows["mos"].where(rows["role"] == EMOTIONAL).groupby(rows["group"]).transform("mean")
     rows = rows.assign(floor=real - settings.mos_margin)[real.notna() & ~rows["outside_sample"]]
@@ -119,8 +124,7 @@ def _usable(clips: Clips, rows: pd.DataFrame) -> Iterator[Observed]:
                 (natural & (heard["cer"] <= limit + _ROUNDING)).astype(float).where(scored | silent | lost)
             )
             yield Observed(metric, ruler, _valued(heard, usable), "share")
-        apart = like_with_like(heard[heard["role"] == OUTPUT], "floor").apart
-        yield Observed("apart_usable", ruler, _valued(apart, np.ones(len(apart))), "count")
+        yield from _apart(_curve(heard[heard["role"] == OUTPUT], "floor", matched), "usable", ruler)
 
 # %% ../../nbs/protocols/observations.ipynb #52cd53c5
 @dataclass(frozen=True)
@@ -145,7 +149,7 @@ class _Ladders:
 
     def have(self, places: Sequence[str]) -> np.ndarray:
         """For each ladder, whether it has a clip, even a lost one, at all these places."""
-        return np.bincount(self.number, self.outputs["at"].isin(places)) == len(places)
+        return np.asarray(np.bincount(self.number, self.outputs["at"].isin(places)) == len(places))
 
     def valued(self, values: ArrayLike, places: Sequence[str] = ("",)) -> pd.DataFrame:
         """Observations from a matrix of ladders x places."""
@@ -186,7 +190,9 @@ def _intensity(clips: Clips, rows: pd.DataFrame, ranker: str, matched: bool) -> 
     rows = _measured(rows, f"degenerate {ranker}")
     ladders, curve = _Ladders.of(rows), _curve(rows, ranker, matched)
     ra, *counts = _with_counts(curve, ranker, "ra", ranker)
-    sides = between_anchors(curve.rows, rows[(rows["role"] != OUTPUT) & rows[ranker].notna()])
+    sides = (
+        between_anchors(curve.rows, rows[(rows["role"] != OUTPUT) & rows[ranker].notna()]) if matched else []
+    )
     yield from (replace(ra, between=[_valued(side, side[ranker]) for side in sides]), *counts)
     yield from _order(ladders, ranker, clips.settings)
     yield from _levels(rows, curve.rows, ranker, clips.settings.tie)
@@ -226,5 +232,5 @@ def observe(clips: Clips, rows: pd.DataFrame, matched: bool = True) -> Iterator[
         for ranker in clips.rankers
         for observed in _intensity(clips, rows, ranker, matched)
     )
-    parts = _quality(clips, rows, matched), intensity, _usable(clips, rows), _upkeep(clips, rows)
+    parts = _quality(clips, rows, matched), intensity, _usable(clips, rows, matched), _upkeep(clips, rows)
     return (observed for part in parts for observed in part if len(observed.rows))
