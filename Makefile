@@ -70,6 +70,6 @@ $(UV):
 	$(BIN)/python -m pip install --quiet uv==0.14.0
 
 .venv/%.done: requirements/%.txt pyproject.toml | $(UV)
-	$(INSTALL) --requirements $<
+	$(INSTALL) --requirements $< || { echo "If a wheel is lacking, see docs/install.md" >&2; exit 1; }
 	$(INSTALL) --no-deps --editable .
 	@touch $@

@@ -19,6 +19,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+from tqdm import tqdm
+
 from ..errors import ClipError, PaperlibError
 from ..rulers.base import Ruler
 from ..rulers.hub import loading
@@ -145,7 +147,8 @@ class _Team:
                 yield result
             elif result not in self._devices:
                 self._devices.add(result)
-                log.info("Device on a Ray node: %s", result)
+                with tqdm.external_write_mode():
+                    log.info("Device on a Ray node: %s", result)
 
     def _replace(self, job: Job | None, waiting: deque[Job], error: Exception) -> Iterator[Result]:
         log.warning("A Ray worker was lost; another takes over its work.")

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from tqdm import tqdm
 
 from ..audio import check_speech, decode
 from ..errors import ClipError, PaperlibError
@@ -48,7 +49,8 @@ class Result:
 def choose_device() -> str:
     """The device to score on here, which is also logged."""
     device = find_device()
-    log.info("Device: %s", device)
+    with tqdm.external_write_mode():  # on a line of its own, above the progress bar
+        log.info("Device: %s", device)
     return device.name
 
 
