@@ -15,7 +15,7 @@ from paperlib.settings import Settings
 GRID = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5)
 NEUTRAL, EMOTIONAL = "real_neutral", "real_emotional"
 SILENT, MISSING = "silent: the clip holds no sound", "missing: a.wav: No such file or directory"
-TEXTS = {"angry": "the cat sat on the mat today", "sad": "come here now"}
+TEXTS = {"angry": "the owl hid by the elk today", "sad": "come here now"}
 HOSTILE = ("<b>a_b & 50%</b>", "=1+1")
 
 
