@@ -14,8 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import PaperlibError
-from .features import Vector
 from .linear import Model, standardise
+from .speech import Vector
 
 # %% ../../nbs/rulers/fitting.ipynb #d2508dc7
 MIN_CLIPS = 5

@@ -19,9 +19,10 @@ from ..audio import check_speech, load, loudness
 from ..errors import ClipError, PaperlibError
 from ..files import cache_dir, replacing
 from ..parallel import available_cores, in_processes
-from .features import Vector, describe, feature_details
+from .features import describe, feature_details
 from .fitting import MIN_CLIPS, Lessons
 from .ratings import clean_ratings, clip_name
+from .speech import Vector
 from .views import VIEWS, view_of
 
 # %% ../../nbs/rulers/lessons.ipynb #e95ec6f3

@@ -15,7 +15,8 @@ import numpy as np
 
 from ..errors import PaperlibError
 from ..files import write_text
-from .features import CODE, SIZES, Vector
+from .features import CODE, SIZES
+from .speech import Vector
 
 # %% ../../nbs/rulers/linear.ipynb #90107c59
 def standardise(features: Vector, centre: Vector, spread: Vector, limit: float | None) -> Vector:

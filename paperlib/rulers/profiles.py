@@ -15,7 +15,7 @@ from .asr import Paraformer, Whisper
 from .base import Ruler
 from .hub import WHISPER_FILES, Checkpoint
 from .loudness import Loudness
-from .mos import DistillMos, Utmos
+from .mos import DistillMos, Mos, Utmos
 from .ra import SHIPPED, CallableRanker, Ranker
 from .speaker import GE2E, Ecapa, WavLM
 from ..settings import Settings
@@ -57,6 +57,8 @@ def _model(slot: str, name: str, settings: Settings) -> Ruler:
             f"[rulers] {slot} = {name} is no model that paperlib has. Choose from: {', '.join(MODELS[slot])}."
         )
     ruler = make()
+    if isinstance(ruler, Mos):
+        ruler.trim = settings.protocol != "study"
     if isinstance(ruler, Whisper):
         ruler.exact |= settings.profile == "paper"
         ruler.column = "transcript:zh" if slot == "asr_zh" else "transcript"

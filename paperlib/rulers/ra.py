@@ -15,8 +15,9 @@ from ..errors import ClipError, PaperlibError
 from ..files import package_data
 from ..plugins import code_digest, import_callable
 from .base import Clip, Ruler
-from .features import Vector, describe, feature_details, load_extractors
+from .features import describe, feature_details, load_extractors
 from .linear import load_model
+from .speech import Vector
 from ..signatures import sign
 
 # %% ../../nbs/rulers/ra.ipynb #514c91d9
