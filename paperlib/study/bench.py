@@ -7,8 +7,8 @@ __all__ = ['log', 'CONTROLS', 'SAMPLED_COLUMNS', 'is_control', 'Bench', 'bench_f
 
 # %% ../../nbs/study/bench.ipynb #571c8f6b
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import pandas as pd
@@ -18,7 +18,7 @@ from ..rulers.base import Ruler
 from ..rulers.profiles import make_rulers, signatures
 from ..scoring.ladder import score_ladder, with_anchors
 from ..settings import Settings
-from ..signatures import name_of
+from ..signatures import column_of, name_of
 from .gaps import merge_scores, unfinished
 from .store import portable
 from .tiers import Tier, require_models, sampled_items, tier_items, tier_named
@@ -79,13 +79,17 @@ class Bench:
             return [ruler for ruler in self.rulers if ruler.column.startswith(("ra_", "loudness"))]
         return [ruler for ruler in self.rulers if sampled or not ruler.column.startswith(SAMPLED_COLUMNS)]
 
+    def only(self, columns: Collection[str]) -> "Bench":
+        """The same, with just the rulers of these columns."""
+        return replace(self, rulers=[ruler for ruler in self.rulers if column_of(ruler.column) in columns])
+
     def unfinished(self, system: str, items: pd.DataFrame, scores: pd.DataFrame) -> pd.Series:
         """For each of `items`, whether `scores` lack something of a system."""
         own = scores["alpha"][scores["system"] == system].unique().tolist()
         alphas = own if self.is_files(system) else self.settings.alphas  # a manifest brings its own
 
         def lacking(sampled: bool) -> pd.Series:
-            columns = {ruler.column.partition(":")[0] for ruler in self.rulers_for(system, sampled)}
+            columns = {column_of(ruler.column) for ruler in self.rulers_for(system, sampled)}
             return unfinished(scores, items, system, alphas, columns)
 
         return lacking(True).where(items["item"].isin(self.sampled), lacking(False))
@@ -127,10 +131,11 @@ def _files_at_hand(bench: Bench, work: Mapping[str, pd.DataFrame]) -> dict[str, 
 def _parts(bench: Bench, system: str, ladder: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, list[Ruler]]]:
     for sampled in (False, True):
         rows = ladder[ladder["item"].isin(bench.sampled) == sampled]
-        if len(rows):
-            yield rows, bench.rulers_for(system, sampled)
-            if bench.rulers_for(system, sampled) != bench.rulers_for("", sampled):
-                yield with_anchors(rows).query("role != 'output'"), bench.rulers_for("", sampled)
+        own, anchors = bench.rulers_for(system, sampled), bench.rulers_for("", sampled)
+        if len(rows) and own:
+            yield rows, own
+        if len(rows) and own != anchors:
+            yield with_anchors(rows).query("role != 'output'"), anchors
 
 
 def _scores(bench: Bench, system: str, ladder: pd.DataFrame) -> pd.DataFrame:

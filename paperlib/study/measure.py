@@ -8,7 +8,7 @@ __all__ = ['log', 'measure']
 # %% ../../nbs/study/measure.ipynb #a3872f3e
 import logging
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 
 import pandas as pd
 
@@ -19,8 +19,9 @@ from ..errors import PaperlibError
 from ..formats.cells import suggest
 from ..formats.scores import score_columns
 from ..settings import Settings
+from ..signatures import column_of
 from .bench import SAMPLED_COLUMNS, Bench, bench_for, score_systems
-from .gaps import carry_over, merge_scores, relabelled, worth_retrying
+from .gaps import carry_over, merge_scores, relabelled, replace_columns, worth_retrying
 from paperlib.study.store import (
     afresh,
     load_scores,
@@ -37,9 +38,10 @@ log = logging.getLogger(__name__)
 
 # %% ../../nbs/study/measure.ipynb #b4caa07f
 def _updated(bench: Bench, stored: pd.DataFrame | None, system: str, new: pd.DataFrame) -> pd.DataFrame:
-    if stored is None or (outdated := stale(stored, bench.signatures))["rulers"]:
+    if stored is None:
         return new
-    replaced = (stored["item"].isin(new["item"]) & bench.is_files(system)) | (system in outdated["systems"])
+    outdated = system in stale(stored, bench.signatures)["systems"]
+    replaced = (stored["item"].isin(new["item"]) & bench.is_files(system)) | outdated
     return merge_scores(stored[~(replaced & (stored["system"] == system))], new)
 
 
@@ -74,10 +76,44 @@ def _with_earlier(bench: Bench, stored: pd.DataFrame | None, system: str, new: p
     same_audio = stored[stored["system"] != system] if bench.is_files(system) else stored
     return carry_over(same_audio, new, SAMPLED_COLUMNS)
 
+# %% ../../nbs/study/measure.ipynb #c5a08f2d
+def _stale_columns(bench: Bench, stored: pd.DataFrame) -> set[str]:
+    return set(map(column_of, stale(stored, bench.signatures)["rulers"]))
 
+
+def _absent_columns(bench: Bench, stored: pd.DataFrame, items: pd.DataFrame) -> set[str]:
+    absent = set(map(column_of, bench.signatures["rulers"])) - set(stored.columns)
+    return absent if (items["text"] != "").any() else absent - {"transcript"}
+
+
+def _fill_columns(
+    bench: Bench, items: pd.DataFrame, stored: pd.DataFrame, systems: Sequence[str]
+) -> pd.DataFrame:
+    outdated = _stale_columns(bench, stored)
+    due = bench.only(outdated | _absent_columns(bench, stored, items))
+    shown = set(bench.systems).intersection(stored["system"].unique())
+    if not due.rulers or (outdated and not shown <= set(systems)):
+        return stored
+    heard = items["item"].isin(bench.sampled) | bool(due.rulers_for("", sampled=False))
+    chosen = items[heard & items["item"].isin(stored["item"])]
+    lost = set(_unreadable_now(stored, chosen).index)
+    say(f"{bench.tier.id}: items whose recordings can't be measured now", lost)
+    chosen = chosen[~chosen["item"].isin(lost)]
+    if (outdated and lost) or (chosen["emotion"] == "neutral").all():
+        return stored
+    new = dict(score_systems(due, {system: chosen for system in systems if system in shown}))
+    if not new or (outdated and new.keys() != shown):
+        return stored
+    stored = replace_columns(stored, reduce(merge_scores, new.values()), due.signatures["rulers"])
+    save_scores(bench.stored_as, stored, bench.settings)
+    return stored
+
+# %% ../../nbs/study/measure.ipynb #73584c78
 def _fill_gaps(
     bench: Bench, items: pd.DataFrame, stored: pd.DataFrame | None, systems: Sequence[str]
 ) -> pd.DataFrame | None:
+    if stored is not None and _stale_columns(bench, stored := _fill_columns(bench, items, stored, systems)):
+        return stored
     work = {system: due for system in systems if len(due := _due(bench, system, items, stored))}
     if work:
         _refuse_leaks(bench, items)
@@ -86,7 +122,7 @@ def _fill_gaps(
         save_scores(bench.stored_as, stored, bench.settings)
     return stored
 
-# %% ../../nbs/study/measure.ipynb #c5a08f2d
+# %% ../../nbs/study/measure.ipynb #9b325155
 def _renew(
     bench: Bench, items: pd.DataFrame, stored: pd.DataFrame | None, systems: Sequence[str]
 ) -> pd.DataFrame | None:
@@ -103,13 +139,17 @@ def _renew(
             f"Restore the recordings, or move {file} away to measure without them."
         )
     _refuse_leaks(bench, items)
-    scores = stored
+    if stored is not None and (outdated := bench.only(_stale_columns(bench, stored))).rulers:
+        cleared = replace_columns(stored, stored[:0], outdated.signatures["rulers"])
+    else:
+        cleared = stored
+    scores = cleared
     with afresh(bench.stored_as):
         for system, new in score_systems(bench, dict.fromkeys(systems, items)):
             scores = _updated(bench, scores, system, new)
-        if scores is not None and scores is not stored:
-            save_scores(bench.stored_as, scores, bench.settings)
-    return scores
+        if scores is not None and scores is not cleared:
+            save_scores(bench.stored_as, stored := scores, bench.settings)
+    return stored
 
 # %% ../../nbs/study/measure.ipynb #864daf10
 def _asked_for(bench: Bench, stored: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
@@ -120,7 +160,7 @@ def _asked_for(bench: Bench, stored: pd.DataFrame, items: pd.DataFrame) -> pd.Da
     if path.exists():
         pool = ~stored["item"].isin(stored["item"][stored["role"] != "real_neutral"])
         keep &= stored["item"].isin([*read_list(path, "test")["item"], *items["item"]]) | pool
-    used = {key.partition(":")[0] for key in bench.signatures["rulers"]}
+    used = set(map(column_of, bench.signatures["rulers"]))
     scores = stored[keep].drop(columns=list(set(score_columns(stored.columns)) - used)).reset_index(drop=True)
     scores.attrs["signatures"] = {
         part: {name: signed for name, signed in stored.attrs["signatures"][part].items() if name in now}
@@ -150,8 +190,9 @@ def measure(
     systems: Sequence[str] | None = None,
     workers: int | None = None,
 ) -> pd.DataFrame | None:
-    """A tier's scores, with signatures in `attrs`, or None if it is not measured. Stale scores are refused.
+    """A tier's scores, with signatures in `attrs`, or None if it is not measured.
 
+    A stale column is measured again, or else refused, as a stale system is.
     `fresh` measures again from the audio. `systems` limits what is measured, not what is returned.
     """
     bench = bench_for(tier, settings or project_settings(), workers)
@@ -164,8 +205,8 @@ def measure(
     if stored is not None:
         stored = stored[~stored["item"].isin(relabelled(stored, items))]
         if not fresh:  # users' files are about to be read again, wherever they now lie
-            files = list(filter(bench.is_files, bench.systems))
-            refuse_stale(tier, stored[~stored["system"].isin(files)], bench.signatures)
+            run = stored[~stored["system"].isin(list(filter(bench.is_files, bench.systems)))]
+            refuse_stale(tier, run, bench.signatures | {"rulers": {}})
     if has_audio(items):
         stored = (_renew if fresh else _fill_gaps)(bench, items, stored, chosen)
     elif stored is not None and fresh:

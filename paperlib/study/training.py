@@ -21,7 +21,7 @@ from ..errors import PaperlibError
 from ..formats.table import read_table, write_table
 from ..rulers.ra import SHIPPED
 from ..settings import Settings
-from .store import record_checksums, scores_folder, trains_anew
+from .store import keep_licensed_from_git, record_checksums, scores_folder, trains_anew
 from paperlib.study.tiers import (
     TIERS,
     copy_at_hand,
@@ -143,6 +143,7 @@ def train_models(settings: Settings, workers: int | None = None) -> dict[str, Pa
     if changed:
         for name in (*SHIPPED, "reference"):
             frozen.with_name(f"{name}.json").unlink(missing_ok=True)
+        keep_licensed_from_git(settings)
         _freeze(offered, pairs, frozen)
     for name, path in files.items():
         if not path.exists():

@@ -42,7 +42,17 @@ def test_distill_mos_is_the_librarys(jacket, samples):
     wave = np.resize(jacket[8000:], samples)
     with torch.no_grad():
         expected = ConvTransformerSQAModel().eval()(torch.tensor(wave[None])).item()
-    assert loaded(DistillMos()).measure(Clip(wave), "") == pytest.approx(expected, abs=1e-4)
+    assert loaded(DistillMos(trim=False)).measure(Clip(wave), "") == pytest.approx(expected, abs=1e-4)
+
+
+def test_padding_moves_mos_only_under_the_studys_protocol(jacket):
+    ours, studys = (
+        loaded(make_rulers(Settings(protocol=name), ["mos"])[0]) for name in ("paperlib", "study")
+    )
+    bare, padded = Clip(jacket), Clip(np.pad(jacket, 8000))
+    assert ours.measure(padded, "") == pytest.approx(ours.measure(bare, ""), abs=0.01)
+    assert studys.measure(padded, "") != pytest.approx(studys.measure(bare, ""), abs=0.05)
+    assert studys.signature == "distill-mos|weights:v7|code:1" != ours.signature
 
 
 def test_ge2e_tells_voices_apart(find, jacket):

@@ -110,6 +110,14 @@ def test_real_speech_scores_alike_when_late_or_repeated_past_one_window(corpora)
     assert score("ra_neural", np.tile(wave, 5), "angry") == pytest.approx(once, abs=0.25)
 
 
+@pytest.mark.parametrize("stem", ["1001_DFA_SAD_XX", "1003_TSI_SAD_XX"])
+def test_a_click_hardly_moves_real_speech(corpora, stem):
+    wave = load(crema_d.clips(corpora / "CREMA-D")[stem])
+    clean, places = score("ra_neural", wave, "sad"), np.linspace(0, len(wave) - 16, 5, dtype=int)
+    clicked = (wave + np.pad(np.full(16, 0.5), (at, len(wave) - 16 - at)) for at in places)
+    assert np.mean([abs(score("ra_neural", each, "sad") - clean) for each in clicked]) < 0.05
+
+
 def test_the_committed_ratings_are_what_the_votes_give(corpora):
     stored = read_ratings(RATINGS).set_index("clip")
     derived = crema_d.ratings(corpora / "CREMA-D").set_index("clip").loc[stored.index, stored.columns]

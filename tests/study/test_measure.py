@@ -11,7 +11,7 @@ from trees import LFS_POINTER, esd_tree, hum, iemocap_tree
 from paperlib.errors import NeedsSetup, PaperlibError
 from paperlib.files import cache_dir
 from paperlib.study.measure import measure
-from paperlib.study.store import checksum_faults
+from paperlib.study.store import checksum_faults, load_scores, save_scores
 
 TWO_ALPHAS = "alphas = 0, 1"
 KNOB = "knob = toy_models:convert"
@@ -159,32 +159,94 @@ def test_a_sample_gets_the_slow_rulers_and_can_grow_or_shrink(root, ravdess, cal
     assert fewer["mos"][fewer["alpha"] == 0.5].count() == 1
 
 
-def test_a_ranker_can_be_added_and_removed(root, ravdess, measured):
+def test_a_ranker_can_be_added_and_removed(root, ravdess, calls, measured):
     before = measured
     added = measure("ravdess", project(root, TWO_ALPHAS, rulers="ra_mine = toy_models:score"))
     assert added["ra_mine"].tolist() == pytest.approx(added["ra_is09"].tolist(), abs=1e-5)
+    assert not calls
     removed = measure("ravdess", project(root, TWO_ALPHAS))
     pd.testing.assert_frame_equal(removed, before)
     assert removed.attrs == before.attrs
 
 
-@pytest.mark.parametrize("change", ["ruler", "system", "score"])
-def test_stale_scores_are_refused_with_the_command_that_renews_them(root, ravdess, change, measured):
-    settings = project(root, TWO_ALPHAS, rulers="speaker = ecapa" * (change == "ruler"))
-    if change == "system":
-        (root / "toy_models.py").write_text(MODELS.replace("0.4", "0.3"))
-    if change == "score":
-        table = pd.read_csv(root / "scores" / "ravdess.csv", dtype=str)
-        table.loc[3, "mos"] = "4.9"
-        table.to_csv(root / "scores" / "ravdess.csv", index=False)
-    files, named = stored(root), {"ruler": "secs: stored ge2e", "system": "knob: ", "score": "unverified"}
-    with pytest.raises(PaperlibError, match="`make tier TIER=ravdess FRESH=1`") as refusal:
+def test_a_stale_system_is_refused_with_the_command_that_renews_it(root, ravdess, measured):
+    settings, files = project(root, TWO_ALPHAS), stored(root)
+    (root / "toy_models.py").write_text(MODELS.replace("0.4", "0.3"))
+    with pytest.raises(PaperlibError, match=r"(?s)knob: .*`make tier TIER=ravdess FRESH=1`"):
         measure("ravdess", settings)
-    assert named[change] in str(refusal.value)
     assert stored(root) == files
     renewed = measure("ravdess", settings, fresh=True)
     pd.testing.assert_frame_equal(measure("ravdess", settings), renewed)
-    assert renewed["mos"].max() < 4
+    assert renewed["mos"].min() < measured["mos"].min()
+
+
+def spoil(root, column):
+    """Give a stored column other values, under another ruler's signature."""
+    scores = load_scores("ravdess", project(root))
+    values = scores[column].replace("The eggs", "Eggs") if column == "transcript" else scores[column] / 2
+    scores.attrs["signatures"]["rulers"][column] = "older|code:0"
+    save_scores("ravdess", scores.assign(**{column: values}), project(root))
+
+
+@pytest.mark.parametrize("column", ["mos", "transcript", "secs", "ra_neural"])
+def test_a_changed_ruler_measures_its_column_alone(root, ravdess, calls, measured, column):
+    before, files = measure("ravdess", project(root, TWO_ALPHAS, WITH_CONTROLS)), stored(root)
+    spoil(root, column)
+    forget(calls)
+    pd.testing.assert_frame_equal(measure("ravdess", project(root, TWO_ALPHAS, WITH_CONTROLS)), before)
+    assert set(calls) == {column}
+    assert stored(root) == files
+
+
+def test_an_edited_column_is_measured_again(root, ravdess, calls, measured):
+    table = pd.read_csv(root / "scores" / "ravdess.csv", dtype=str)
+    table.loc[3, "mos"] = "4.9"
+    table.to_csv(root / "scores" / "ravdess.csv", index=False)
+    pd.testing.assert_frame_equal(measure("ravdess", project(root, TWO_ALPHAS)), measured)
+    assert set(calls) == {"mos"}
+
+
+@pytest.mark.parametrize("lacking", ["corpus", "recording", "outputs", "leave"])
+def test_a_stale_column_is_refused_unless_all_of_it_can_be_renewed(root, ravdess, measured, lacking):
+    systems = f"{KNOB}\nm20 = out/{{item}}_{{alpha}}.wav"
+    for item in set(measured["item"]):
+        for alpha in (0, 1):
+            hum(root / "out" / f"{item}_{alpha}.wav", alpha)
+    before = measure("ravdess", project(root, TWO_ALPHAS, systems))
+    spoil(root, "secs")
+    settings, files = project(root, TWO_ALPHAS, systems), stored(root)
+    gone = {"corpus": ravdess, "recording": ravdess / "Actor_01" / f"{SAD}.wav", "outputs": root / "out"}
+    if lacking in gone:
+        gone[lacking].rename(root / "away")
+    with pytest.raises(
+        PaperlibError, match=r"(?s)secs: stored older.*`make tier TIER=ravdess` measures just"
+    ):
+        measure("ravdess", settings, systems=["knob"] if lacking == "leave" else None)
+    assert stored(root) == files
+    if lacking == "outputs":
+        theirs = measure("ravdess", settings, fresh=True).query("system == 'm20'")
+        assert theirs["secs"].isna().all()
+        assert theirs["mos"].tolist() == before.query("system == 'm20'")["mos"].tolist()
+
+
+@pytest.mark.parametrize("column", ["transcript", "ra_neural"])
+def test_clips_that_missed_a_renewal_keep_no_old_score_and_get_a_new_one(root, ravdess, measured, column):
+    spoil(root, column)
+    measure("ravdess", project(root, "alphas = 1, 1.5"))
+    missed = load_scores("ravdess", project(root)).query("alpha == 0")
+    assert not missed[column].replace("", None).notna().any() and missed["secs"].notna().all()
+    pd.testing.assert_frame_equal(measure("ravdess", project(root, TWO_ALPHAS)), measured)
+
+
+def test_a_renewed_column_takes_its_errors_along_and_leaves_the_others(root, ravdess, measured):
+    scores = measured.copy()
+    scores.loc[0, ["mos", "error"]] = [None, "too long: for the old predictor"]
+    scores.loc[1, ["secs", "error"]] = [None, "too long: for the speaker model"]
+    save_scores("ravdess", scores, project(root))
+    spoil(root, "mos")
+    renewed = measure("ravdess", project(root, TWO_ALPHAS))
+    assert renewed["error"][:2].tolist() == ["", "too long: for the speaker model"]
+    assert renewed["mos"].equals(measured["mos"])
 
 
 def test_fresh_without_usable_audio_keeps_the_scores(root, ravdess, measured):
@@ -310,6 +372,25 @@ def test_iemocap_scores_its_neutral_pool_under_each_emotion(root, calls):
     merged = measure("iemocap", project(root, f"{TWO_ALPHAS}\niemocap_labels = merged"))
     assert (merged["role"] == "real_emotional").sum() == 10
     assert {"iemocap.csv", "iemocap_merged.csv"} < set(stored(root))
+
+
+def test_git_is_offered_no_licensed_sentence(root, ravdess, measured):
+    esd_tree(root / "data" / "ESD", sentences=(2, 10))
+    iemocap_tree(root / "data" / "IEMOCAP", sessions=[1])
+    (root / "scores" / ".gitignore").write_text("notes.txt")
+    for tier in ("esd_zh", "esd_en", "iemocap"):
+        assert (measure(tier, project(root, TWO_ALPHAS))["text"] != "").any()
+    measure("iemocap", project(root, f"{TWO_ALPHAS}\niemocap_labels = merged"))
+    assert (root / "scores" / ".gitignore").read_text().startswith("notes.txt\n")
+    for command in ("init -q", "add scores", "checkout-index --all --prefix=clone/"):
+        subprocess.run(["git", *command.split()], cwd=root, check=True)
+    assert set(stored(root / "clone")) == {
+        ".gitignore",
+        "SHA256SUMS",
+        "ravdess.csv",
+        "ravdess.signatures.json",
+    }
+    assert checksum_faults(root / "clone" / "scores") == []
 
 
 def test_needs_setup_has_the_status_that_make_acts_on(root, ravdess, monkeypatch):

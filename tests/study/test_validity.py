@@ -126,13 +126,16 @@ def test_disturbances_are_measured_stored_refused_when_stale_and_renewed(tmp_pat
     calls.clear()
     assert disturbed_scores(settings).equals(stored) and not calls
     (tmp_path / "toy_models.py").write_text((tmp_path / "toy_models.py").read_text() + "\nchanged = True\n")
-    with pytest.raises(PaperlibError, match="make tier TIER=validity FRESH=1"):
+    with monkeypatch.context() as patch, pytest.raises(PaperlibError, match="make tier TIER=validity"):
+        patch.setenv("PAPERLIB_DATA", str(tmp_path / "elsewhere"))
         disturbed_scores(settings)
+    assert disturbed_scores(settings).attrs != stored.attrs and not calls
     disturbed_scores(settings, fresh=True)
     assert calls and disturbed_scores(settings) is not None
 
 
-def test_in_the_stored_sample_gain_moves_ra_neural_by_under_0_02(settings):
+def test_in_the_stored_sample_gain_moves_ra_neural_by_under_0_02_and_a_click_by_under_0_05(settings):
     sizes = responses(disturbed_scores(settings)).query("ruler == 'ra_neural' and metric == 'ra_shift_size'")
     gains = sizes.set_index("system").loc[["softer", "louder"]]
     assert (gains["value"] < 0.02).all() and (gains["n"] == 2 * SAMPLE).all()
+    assert sizes.set_index("system").loc["click", "value"] < 0.05
