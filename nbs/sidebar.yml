@@ -7,6 +7,7 @@ website:
       - { section: Corpora, contents: "corpora/*.ipynb" }
       - { section: Systems, contents: "systems/*.ipynb" }
       - { section: Rulers, contents: "rulers/*.ipynb" }
+      - { section: Readings of a text, contents: "readings/*.ipynb" }
       - { section: Scoring, contents: "scoring/*.ipynb" }
       - { section: Statistics, contents: "protocols/*.ipynb" }
       - { section: Reports, contents: "report/*.ipynb" }

@@ -34,14 +34,14 @@ def earlier_ladder(out: Path | str) -> pd.DataFrame:
     """The ladder that earlier runs left in `out`. Any other `manifest.csv` is refused."""
     path = Path(out, MANIFEST)
     if not path.exists() and not path.is_symlink():
-        return pd.DataFrame(columns=[*COLUMNS, "error", "weights", "source_sha256"])
+        return pd.DataFrame(columns=[*COLUMNS, "error", "weights", "source_fingerprint"])
     try:
         ladder = read_ladder(path)
         if "error" not in ladder:
             raise PaperlibError(f"{path} is not from `paperlib convert`.")
     except PaperlibError as error:
         raise PaperlibError(f"{MANIFEST} would be overwritten; choose another folder. {error}") from None
-    return ladder.assign(**{name: "" for name in ("weights", "source_sha256") if name not in ladder})
+    return ladder.assign(**{name: "" for name in ("weights", "source_fingerprint") if name not in ladder})
 
 
 def _numbered(stem: str) -> Iterator[str]:
@@ -51,7 +51,7 @@ def _numbered(stem: str) -> Iterator[str]:
 def _is_same(row: dict[Any, Any], source: Path, emotion: str) -> bool:
     """Whether a row is of this recording. After a move its path may lead nowhere, but its hash fits."""
     listed = Path(row["source"])
-    moved = not listed.exists() and source.exists() and row["source_sha256"] == content(str(source))
+    moved = not listed.exists() and source.exists() and row["source_fingerprint"] == content(str(source))
     return bool(row["emotion"] == emotion and (moved or listed.resolve() == source.resolve()))
 
 
@@ -108,9 +108,9 @@ def _system_name(converter: Reference, earlier: pd.DataFrame, out: Path) -> str:
 
 
 def _outdated_alphas(items: pd.DataFrame, earlier: pd.DataFrame) -> list[float]:
-    now = earlier["item"].map(items.set_index("item")["source_sha256"])
-    rows = earlier[now.notna() & (now != UNREADABLE) & (earlier["source_sha256"] != "")]
-    rows = rows[rows["source_sha256"] != now[rows.index]]
+    now = earlier["item"].map(items.set_index("item")["source_fingerprint"])
+    rows = earlier[now.notna() & (now != UNREADABLE) & (earlier["source_fingerprint"] != "")]
+    rows = rows[rows["source_fingerprint"] != now[rows.index]]
     if len(rows):
         log.info("%s has changed, so its earlier alphas are converted again.", rows["source"].iloc[0])
     return sorted(set(rows["alpha"]))
@@ -153,7 +153,7 @@ def convert(
     items = items.assign(
         item=_named(zip(items["item"], items["source"], items["emotion"], strict=True), earlier),
         weights=converter.digest,
-        source_sha256=items["source"].map(content),
+        source_fingerprint=items["source"].map(content),
     )
     alphas = [*alphas, *_outdated_alphas(items, earlier[earlier["system"] == system])]
     items = item_facts(items)

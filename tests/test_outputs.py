@@ -178,7 +178,7 @@ def test_a_failed_conversion_removes_nothing(capsys):
 
 def test_with_no_record_a_listed_clip_is_ours_unless_it_came_later(capsys):
     assert main([*CONVERT, "-o", "out"]) == 0
-    pd.read_csv("out/manifest.csv").drop(columns=["weights", "source_sha256"]).to_csv(
+    pd.read_csv("out/manifest.csv").drop(columns=["weights", "source_fingerprint"]).to_csv(
         "out/manifest.csv", index=False
     )
     forget()

@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     facts = parser.add_argument_group("for the manifest, and true of every recording")
     facts.add_argument("--text", default="", help="the words spoken; CER needs them")
     facts.add_argument("--speaker", default="")
-    facts.add_argument("--language", default="", help="default: en")
+    facts.add_argument("--language", default="", help="default: from the text's letters, else en")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -22,7 +22,7 @@ from . import ladder
 from .cells import folder_of, refuse, to_numbers
 from .items import refuse_repeats, with_columns
 from .table import MAX_ROWS, column_name, naming, read_rows, read_text
-from ..signatures import name_of
+from ..signatures import column_of, name_of
 
 # %% ../../nbs/formats/scores.ipynb #eb8f3ff2
 FORMAT = 1
@@ -130,9 +130,9 @@ def _signatures_for(scores: pd.DataFrame, file: Path) -> Signatures:
             ", ".join(changed),
         )
     rulers = {
-        key: _unverified(signature) if key.partition(":")[0] in changed else signature
+        key: _unverified(signature) if column_of(key) in changed else signature
         for key, signature in stored["rulers"].items()
-        if key.partition(":")[0] in measured
+        if column_of(key) in measured
     }
     return {"rulers": rulers, "systems": stored["systems"]}
 

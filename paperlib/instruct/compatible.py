@@ -11,10 +11,8 @@ import io
 import json
 from typing import Any
 
-import soundfile
-
 from .. import audio
-from .request import Clip, Question, Reply, Tokens
+from .request import Clip, Question, Reply, Tokens, as_wav
 from .service import Service, kind_of, retry_after
 
 # %% ../../nbs/instruct/compatible.ipynb #e30a96ab
@@ -23,10 +21,7 @@ def _part(part: str | Clip) -> dict[str, Any]:
         return {"type": "text", "text": part}
     data, form = part.read(), part.mime_type.removeprefix("audio/")
     if form not in ("wav", "mp3"):
-        soundfile.write(
-            wav := io.BytesIO(), audio.decode(io.BytesIO(data)).clip(-1, 1), audio.RATE, format="WAV"
-        )
-        data, form = wav.getvalue(), "wav"
+        data, form = as_wav(audio.decode(io.BytesIO(data))), "wav"
     return {"type": "input_audio", "input_audio": {"data": base64.b64encode(data).decode(), "format": form}}
 
 # %% ../../nbs/instruct/compatible.ipynb #39f9ec2d

@@ -22,6 +22,7 @@ from ..rulers.profiles import signatures
 from ..rulers.speaker import cosine
 from .cache import Outcome
 from .engine import Engine
+from ..signatures import column_of
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +55,9 @@ def _usable(rulers: Sequence[Ruler], rows: pd.DataFrame) -> list[Ruler]:
         "transcript": ("CER", "text") if (rows["text"] == "").all() else None,
         "secs": ("SECS", "source") if (rows["role"] != "real_emotional").all() else None,
     }
-    for lack in filter(None, {absent.get(_column(ruler)) for ruler in rulers}):
+    for lack in filter(None, {absent.get(column_of(ruler.column)) for ruler in rulers}):
         log.warning("%s is left out: the manifest gives no %s.", *lack)
-    return [ruler for ruler in rulers if not absent.get(_column(ruler))]
-
-
-def _column(ruler: Ruler) -> str:
-    return ruler.column.partition(":")[0]
+    return [ruler for ruler in rulers if not absent.get(column_of(ruler.column))]
 
 # %% ../../nbs/scoring/ladder.ipynb #ddf222a0
 def _with_own_scores(rows: pd.DataFrame, measured: Sequence[str]) -> pd.DataFrame:
@@ -115,7 +112,7 @@ def score_ladder(
     """The scores of a clean ladder and its anchors, with their signatures in `attrs`."""
     rows = with_anchors(ladder)
     rulers = _usable(rulers, rows)
-    columns = [*dict.fromkeys(map(_column, rulers)), "error"]
+    columns = [*dict.fromkeys(column_of(ruler.column) for ruler in rulers), "error"]
     rows = _with_own_scores(rows, columns)
     # Where a system said why it made no file, that is the better message. Any other is the user's own note.
     said = to_text(rows["error"]) if "error" in rows else pd.Series("", rows.index)

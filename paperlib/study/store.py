@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['LICENSED', 'SUMS', 'ROW_KEY', 'project_root', 'project_settings', 'trains_anew', 'scores_folder',
-           'keep_licensed_from_git', 'record_checksums', 'checksum_faults', 'recording_names', 'portable',
-           'scores_path', 'save_scores', 'load_scores', 'stale', 'refuse_stale', 'caching_in', 'afresh']
+           'keep_licensed_from_git', 'record_checksums', 'is_recorded', 'checksum_faults', 'recording_names',
+           'portable', 'scores_path', 'save_scores', 'load_scores', 'stale', 'refuse_stale', 'caching_in', 'afresh']
 
 # %% ../../nbs/study/store.ipynb #d10eff43
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..audio import SUFFIXES
 from ..errors import PaperlibError
 from ..files import cache_dir, sha256, write_text
 from ..formats.cells import folder_of, to_text
@@ -77,6 +79,11 @@ def record_checksums(files: Iterable[Path]) -> None:
         write_text(file.parent / SUMS, "".join(lines))
 
 
+def is_recorded(file: Path) -> bool:
+    """Whether a file is here, and as `record_checksums` last saw it."""
+    return file.is_file() and _listed_sums(file.parent).get(file.name) == sha256(file)
+
+
 def checksum_faults(folder: Path) -> list[str]:
     """What is wrong between the files in `folder` and its `SHA256SUMS`."""
     listed = _listed_sums(folder)
@@ -100,7 +107,7 @@ ROW_KEY = ["item", "role", "system", "alpha", "emotion"]
 
 def recording_names(paths: pd.Series) -> pd.Series:
     """What recordings go by in stored scores. An empty path stays empty."""
-    stems = paths.str.replace(r"^.*/|\.(?i:wav|flac|mp3|ogg)$", "", regex=True)
+    stems = paths.str.replace(rf"^.*/|(?i:{'|'.join(map(re.escape, SUFFIXES))})$", "", regex=True)
     return ("corpus/" + stems).where(paths != "", "")
 
 

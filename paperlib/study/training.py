@@ -21,7 +21,13 @@ from ..errors import PaperlibError
 from ..formats.table import read_table, write_table
 from ..rulers.ra import SHIPPED
 from ..settings import Settings
-from .store import keep_licensed_from_git, record_checksums, scores_folder, trains_anew
+from paperlib.study.store import (
+    is_recorded,
+    keep_licensed_from_git,
+    record_checksums,
+    scores_folder,
+    trains_anew,
+)
 from paperlib.study.tiers import (
     TIERS,
     copy_at_hand,
@@ -142,7 +148,10 @@ def train_models(settings: Settings, workers: int | None = None) -> dict[str, Pa
     pairs = _audited_pairs(offered, settings)
     if changed:
         for name in (*SHIPPED, "reference"):
-            frozen.with_name(f"{name}.json").unlink(missing_ok=True)
+            if is_recorded(model := frozen.with_name(f"{name}.json")):
+                model.unlink()
+            elif name in files and model.exists():
+                raise PaperlibError(f"{model} was not trained here, and is in the way. Move or rename it.")
         keep_licensed_from_git(settings)
         _freeze(offered, pairs, frozen)
     for name, path in files.items():

@@ -21,10 +21,10 @@ import pandas as pd
 import soundfile
 from tqdm import tqdm
 
-from ..audio import RATE, check_speech, load
+from ..audio import RATE, check_speech, fingerprint, load, read_clip
 from ..destination import Destination
 from ..errors import ClipError, PaperlibError
-from ..files import cache_dir, replacing, sha256
+from ..files import cache_dir, replacing
 from ..formats.items import clean_items
 from ..formats.ladder import clean_ladder
 from ..formats.scores import score_columns, set_aside
@@ -56,10 +56,10 @@ UNREADABLE = "unreadable"  # nothing is ever stored under it, and converting nam
 
 
 def content(source: str) -> str:
-    """The hash of a source's bytes."""
+    """What stands for a source's sound."""
     try:
-        return sha256(source)
-    except OSError:
+        return fingerprint(read_clip(source))
+    except ClipError:
         return UNREADABLE
 
 

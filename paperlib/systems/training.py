@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..audio import load
+from ..audio import fingerprint, load, read_clip
 from ..destination import Destination
 from ..errors import ClipError, PaperlibError
-from ..files import cache_dir, replacing, sha256
+from ..files import cache_dir, replacing
 from ..formats.split import training_rows
 from ..parallel import available_cores, in_processes
 from .displacement import fit
@@ -53,7 +53,7 @@ def _sketch(path: str, content: str) -> Sketch:
 
 def _lesson(source: str, neutral: str) -> Lesson:
     """The cues of an emotional recording, and its difference from the neutral one."""
-    ours, theirs = sha256(source), sha256(neutral)
+    ours, theirs = fingerprint(read_clip(source)), fingerprint(read_clip(neutral))
     stored = (
         cache_dir() / "pairs" / f"{hashlib.sha256(f'{CODE} {ours} {theirs}'.encode()).hexdigest()[:32]}.npz"
     )
