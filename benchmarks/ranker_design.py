@@ -72,7 +72,7 @@ def held_out(model: Model, lessons: Lessons) -> pd.DataFrame:
 
 def degenerate(clips: pd.DataFrame) -> float:
     """The share of clips that some model scores outside the protocol's range."""
-    low, high = Settings().degenerate
+    low, high = Settings().usual_range
     scores = clips.filter(like="as ")
     return float(((scores < low) | (scores > high)).any(axis=1).mean())
 

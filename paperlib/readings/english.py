@@ -315,6 +315,11 @@ _AMERICAN = BRITISH_ENGLISH_SPELLINGS | {
 _OPENER = r"(?:The|Then|There|This|That|It|We|He|She|They|You|I|An?|And|But|So|In|On|If|My|Turn)\b"
 
 
+def _as_written(match: Match) -> list[str]:
+    """With no capital and no full stop, a short form may be no more than its letters."""
+    return [match[0]] if match[0].islower() and not match.string.startswith(".", match.end()) else []
+
+
 def _title_or_road(match: Match) -> list[str]:
     title, road = ("doctor", "drive") if match[0].lower() == "dr" else ("saint", "street")
     before = match.string[max(match.start() - 40, 0) : match.start()]
@@ -324,13 +329,13 @@ def _title_or_road(match: Match) -> list[str]:
         return [title]
     if not name_follows and match[0].istitle() and re.search(r"\b(?:[A-Z][a-z']+|\d\w*) $", before):
         return [road]
-    return [title, road]
+    return [title, road, *_as_written(match)]
 
 
 def _word(match: Match) -> list[str]:
     word = match[0].lower()
     if word in _SHORT:
-        return _SHORT[word].split("|")
+        return [*_SHORT[word].split("|"), *_as_written(match)]
     if word in _STOPPED and match.string.startswith(".", match.end()):
         return [word, _STOPPED[word]]
     return [_AMERICAN.get(word, word), word]

@@ -63,3 +63,10 @@ def test_a_reference_without_speech_has_no_rate():
 @pytest.mark.parametrize("language", ["en", "zh", "de", "ar", "ja", "ru"])
 def test_a_transcriber_stuck_on_digits_only_scores_badly(language):
     assert cer("ab", "1" * 5000 + " 999999999999 1.2.3 ½", language) > 100
+
+
+@pytest.mark.parametrize(
+    ("text", "transcript"), [("the mat here", "the mt here"), ("we sat there", "we st there")]
+)
+def test_a_slip_that_spells_a_short_form_costs_only_its_letter(text, transcript):
+    assert cer(text, transcript) == pytest.approx(1 / 10)

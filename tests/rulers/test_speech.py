@@ -31,9 +31,7 @@ def test_a_click_is_removed_in_silence_and_in_speech(kind, place):
 
 
 @pytest.mark.parametrize("noise", [0, 3e-5, 1e-4])
-@pytest.mark.parametrize(
-    "wave", [voice(), voice()[2000:-2000]], ids=["whole", "cut"]
-)
+@pytest.mark.parametrize("wave", [voice(), voice()[2000:-2000]], ids=["whole", "cut"])
 def test_rulers_hear_the_same_samples_with_any_padding(wave, noise):
     before, after = (RANDOM.normal(0, noise, length).astype("f4") for length in (8000, 12_345))
     padded = np.concatenate([before, wave, after])
