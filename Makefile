@@ -9,7 +9,7 @@ PAPERLIB := $(BIN)/paperlib
 # Without cached bytecode, every worker and kernel would compile torch or pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: paper tier verify test setup data demo bench lab docs export lint lock help
+.PHONY: paper tier verify test setup data demo bench lab docs export outputs lint lock help
 
 # Runs `paperlib paper`. Status 3 means that there is audio to measure, which takes the models' libraries.
 paper_run = $(PAPERLIB) paper $(1) || { status=$$?; test $$status = 3 || exit $$status; \
@@ -25,8 +25,8 @@ tier: .venv/paper.done ## one tier's notebook: make tier TIER=ravdess [FRESH=1]
 verify: .venv/paper.done ## check scores/ against its checksums, and a sample of it against the audio
 	@$(call paper_run,--verify)
 
-test: setup ## the notebooks' examples, then tests/
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test
+test: setup ## the notebooks and their stored outputs, then tests/
+	OMP_NUM_THREADS=1 $(BIN)/python scripts/run_notebooks.py
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 setup: .venv/all.done ## the whole environment, models' libraries included
@@ -51,6 +51,9 @@ export: setup ## format and clean the notebooks, and write paperlib/ from them
 	$(BIN)/ruff format --quiet .
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
+
+outputs: export ## run the notebooks, and store what they show
+	OMP_NUM_THREADS=1 $(BIN)/python scripts/run_notebooks.py --save
 
 lint: setup ## ruff and mypy
 	$(BIN)/ruff check .

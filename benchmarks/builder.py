@@ -11,9 +11,7 @@ import numpy as np
 import pandas as pd
 
 from paperlib import audio
-from paperlib.builder.cut import HOP, cut, levels, phrases
-from paperlib.builder.filters import Filters
-from paperlib.builder.rulers import OneVoice
+from paperlib.builder.filters import HOP, Filters, OneVoice, cut, levels, phrases
 from paperlib.corpora import crema_d, ravdess
 from paperlib.files import data_dir
 from paperlib.rulers.base import Clip

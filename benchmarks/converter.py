@@ -20,14 +20,10 @@ from scipy import signal
 from paperlib.audio import RATE, Wave, load, loudness
 from paperlib.corpora.catalogue import corpus_items
 from paperlib.files import data_dir
-from paperlib.formats.split import training_rows
-from paperlib.systems.displacement import strength
-from paperlib.systems.pairs import TEMPO, align, compare
-from paperlib.systems.pitch import background
+from paperlib.formats.items import training_rows
 from paperlib.systems.reference import Reference
-from paperlib.systems.sketch import Sketch, cepstrum
-from paperlib.systems.training import train_converter
-from paperlib.systems.world import analyse
+from paperlib.systems.training import TEMPO, align, compare, strength, train_converter
+from paperlib.systems.world import Sketch, analyse, background, cepstrum
 
 ALPHAS = [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]
 MIN_RISING = 0.9

@@ -26,13 +26,12 @@ from paperlib import audio
 from paperlib.corpora import crema_d, ravdess
 from paperlib.files import data_dir
 from paperlib.parallel import available_cores
-from paperlib.rulers.base import Clip
-from paperlib.rulers.hub import WHISPER_BASE
+from paperlib.rulers.base import WHISPER_BASE, Clip
 from paperlib.rulers.profiles import make_rulers
 from paperlib.rulers.ra import SHIPPED, Ranker
 from paperlib.rulers.speaker import cosine
 from paperlib.scoring.engine import Engine
-from paperlib.scoring.scorer import choose_device
+from paperlib.scoring.workers import choose_device
 from paperlib.settings import Settings
 from paperlib.systems.reference import Reference
 from paperlib.text import cer

@@ -17,7 +17,7 @@ import numpy as np
 import soundfile
 
 from paperlib.instruct.lines import TASKS, read_trials, write_lines
-from paperlib.instruct.rubric import ATTRIBUTES
+from paperlib.instruct.request import ATTRIBUTES
 
 TARGET = 0.8
 RATE = 24_000

@@ -2,7 +2,7 @@
 
 A candidate's agreement is Spearman's correlation with the listeners' ratings, mean over emotions, for
 speakers it has not heard (five folds of the 46). The choice goes in steps, each by the rule that it prints.
-It exits with 1 if the choice is not what `paperlib.rulers.fitting` holds.
+It exits with 1 if the choice is not what `paperlib.rulers.training` holds.
 Needs CREMA-D. Run: python benchmarks/ranker_design.py
 """
 
@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from paperlib.rulers.features import LAYERS, SIZES
-from paperlib.rulers.fitting import (
+from paperlib.rulers.ra import LAYERS, SIZES, Model
+from paperlib.rulers.training import (
     DESIGNS,
     Design,
     Lessons,
@@ -23,10 +23,12 @@ from paperlib.rulers.fitting import (
     RankSvm,
     RatingRidge,
     decibels_over_neutral,
+    hear_all,
+    lessons_from,
+    rated,
+    read_ratings,
+    training_clips,
 )
-from paperlib.rulers.lessons import hear_all, lessons_from, rated, training_clips
-from paperlib.rulers.linear import Model
-from paperlib.rulers.ratings import read_ratings
 from paperlib.settings import Settings
 from paperlib.study.store import project_settings
 from paperlib.study.tiers import copy_at_hand, listed_items

@@ -16,10 +16,9 @@ from typing import Any
 import pandas as pd
 
 from .errors import PaperlibError
-from .formats.cells import to_text
-from .formats.emotions import canonical_emotion
-from .formats.items import clean_items
+from .formats.items import canonical_emotion, clean_items
 from .formats.ladder import COLUMNS, read_ladder, write_ladder
+from .formats.table import to_text
 from .settings import Settings
 from .systems.reference import Reference, check_alphas
 from .systems.render import UNREADABLE, ClipFolder, content, empty_ladder, item_facts, render

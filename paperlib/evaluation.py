@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .destination import Destination
+from .files import Destination
 from .formats.ladder import clean_ladder
 from .formats.scores import signatures_path, write_scores
 from .report.page import results_folder, write_report

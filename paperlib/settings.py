@@ -19,9 +19,17 @@ from pathlib import Path
 from typing import Any
 
 from .errors import PaperlibError
-from .formats.cells import absolute_path, folder_of, suggest, to_number
 from .formats.ladder import level_alphas
-from .formats.table import JSON_SUFFIXES, column_name, naming, read_text
+from paperlib.formats.table import (
+    JSON_SUFFIXES,
+    absolute_path,
+    column_name,
+    folder_of,
+    naming,
+    read_text,
+    suggest,
+    to_number,
+)
 from .plugins import names_callable
 
 # %% ../nbs/settings.ipynb #3132e04e

@@ -14,12 +14,19 @@ from functools import cache, lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
-from .formats.languages import written_language
 from .readings import chinese, english
-from .readings.closest import closest, usual
-from .readings.forms import Form, Part, read, rival_digits
-from .readings.markup import spoken_words
-from .readings.numbers import conjunction, number_forms
+from paperlib.readings.forms import (
+    Form,
+    Part,
+    closest,
+    conjunction,
+    number_forms,
+    read,
+    rival_digits,
+    spoken_words,
+    usual,
+    written_language,
+)
 
 # %% ../nbs/text.ipynb #6ed04684
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")

@@ -8,18 +8,16 @@ import pandas as pd
 import pytest
 import soundfile
 import soxr
-from encoded import FORMATS, encoded, sweep, with_size, written
+from helpers.encoded import FORMATS, encoded, sweep, with_size, written
 
 from paperlib import audio
-from paperlib.audio import RATE
-from paperlib.builder.clips import find_recordings
-from paperlib.corpora.frozen import read_list
-from paperlib.corpora.release import clips_by_stem
-from paperlib.decoding import read_samples
+from paperlib.audio import RATE, read_samples
+from paperlib.builder.filters import find_recordings
+from paperlib.corpora.release import clips_by_stem, read_list
 from paperlib.errors import ClipError
 from paperlib.instruct.request import Question, Request, digest, inspect_clip
-from paperlib.systems.function import FunctionSystem
-from paperlib.systems.pattern import pattern_paths
+from paperlib.systems.base import FunctionSystem
+from paperlib.systems.outputs import pattern_paths
 
 WAV = written(sweep())
 NOISY = sweep() + np.random.default_rng(0).normal(0, 0.01, 2 * RATE).astype(np.float32)

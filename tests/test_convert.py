@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import soundfile
 import soxr
-from voices import voice
+from helpers.voices import voice
 
 from paperlib.audio import RATE, load, save
 from paperlib.cli.main import main

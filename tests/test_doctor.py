@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from toy_scoring import tone
+from helpers.toy_scoring import tone
 
 from paperlib import diagnosis
 from paperlib.cli.main import COMMANDS, main

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from toy_scoring import tone, tone_ladder
+from helpers.toy_scoring import tone, tone_ladder
 
 from paperlib import audio
 from paperlib.cli.main import main

@@ -10,22 +10,21 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from toy_scoring import tone, tone_ladder
-from trees import esd_tree
-from voices import voice
+from helpers.toy_scoring import tone, tone_ladder
+from helpers.trees import esd_tree
+from helpers.voices import voice
 
 from paperlib import plugins
 from paperlib.audio import save
 from paperlib.cli.main import main
 from paperlib.conversion import convert
-from paperlib.destination import Destination
 from paperlib.errors import PaperlibError
+from paperlib.files import Destination
 from paperlib.formats.ladder import read_ladder, write_ladder
-from paperlib.paper.drafts import discard_draft
-from paperlib.paper.part import SUMMARY_COLUMNS, Part
+from paperlib.paper.part import SUMMARY_COLUMNS, Part, discard_draft
 from paperlib.paper.publish import publish, publish_files
 from paperlib.report.tables import Table
-from paperlib.systems.controls import Gain, Identity
+from paperlib.systems.base import Gain, Identity
 from paperlib.systems.reference import Reference
 from paperlib.systems.render import render
 
@@ -147,7 +146,7 @@ def test_an_outdated_table_that_was_edited_stays():
 
 def test_what_a_killed_run_wrote_is_replaced_but_not_by_another_command():
     program = (
-        "import os; from pathlib import Path; from paperlib.destination import Destination\n"
+        "import os; from pathlib import Path; from paperlib.files import Destination\n"
         "with Destination('.', maker='a').writing(Path('x')): Path('x').write_text('half'); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 9

@@ -17,11 +17,10 @@ from .instruct import show
 from ..errors import PaperlibError
 from ..formats.scores import read_scores
 from ..instruct.lines import read_trials
-from ..listen.answers import MAX_FAILED, read_answers
+from ..listen.answers import MAX_FAILED, estimate, read_answers, sit
 from ..listen.blind import Key, read_key
 from ..listen.report import check_folder, tables, write_results
 from ..listen.results import score_test
-from ..listen.sitting import estimate, sit
 
 # %% ../../nbs/cli/answers.ipynb #80175e88
 def configure(parser: argparse.ArgumentParser) -> None:

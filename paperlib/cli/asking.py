@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..instruct.client import Client
-from ..instruct.cost import Price
-from ..instruct.options import KEY_VARIABLES, MODEL, Options
+from ..instruct.options import KEY_VARIABLES, MODEL, Options, Price
 
 # %% ../../nbs/cli/asking.ipynb #d30a22f7
 def spellings(flag: str) -> list[str]:

@@ -13,13 +13,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..builder.build import select_clips, write_test_set
-from ..builder.describe import estimate
+from ..builder.build import estimate, select_clips, write_test_set
 from ..builder.filters import Filters
 from . import asking, options
 from ..errors import PaperlibError
-from ..formats.languages import canonical_language
 from ..instruct.client import Client
+from ..readings.forms import canonical_language
 
 # %% ../../nbs/cli/build.ipynb #616ef333
 log = logging.getLogger(__name__)

@@ -9,8 +9,7 @@ __all__ = ['configure', 'run']
 import argparse
 from pathlib import Path
 
-from ..corpora.catalogue import CORPORA, corpus_items, needs
-from ..corpora.download import DOWNLOADS, archive_of
+from ..corpora.catalogue import CORPORA, DOWNLOADS, archive_of, corpus_items, needs
 from ..errors import PaperlibError
 from ..files import data_dir
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import options
 from .evaluate import conclude
-from ..demo import demo
+from ..diagnosis import demo
 from ..settings import parse_list
 
 # %% ../../nbs/cli/demo.ipynb #d6e0ad04

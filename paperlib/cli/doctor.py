@@ -11,7 +11,7 @@ import argparse
 from . import options
 from ..diagnosis import diagnose
 from ..files import cache_dir
-from ..scoring.device import find_device
+from ..scoring.workers import find_device
 
 # %% ../../nbs/cli/doctor.ipynb #b8354f15
 def configure(parser: argparse.ArgumentParser) -> None:

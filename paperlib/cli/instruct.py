@@ -14,16 +14,29 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..destination import Destination, starts_with
 from ..errors import PaperlibError
-from ..files import data_dir
-from ..instruct.agreement import compare_judges
+from ..files import Destination, data_dir, starts_with
 from ..instruct.benchmark import PATTERN, load_benchmark, to_lines, to_synthesise
-from ..instruct.exam import make_exam, read_answers, score_exam
-from ..instruct.label_exam import labelled_clips, make_label_exam
+from paperlib.instruct.exam import (
+    compare_judges,
+    labelled_clips,
+    make_exam,
+    make_label_exam,
+    read_answers,
+    score_exam,
+)
 from ..instruct.lines import Line, is_list_like, read_trials, write_lines
-from ..instruct.scores import compare_systems, failing_attributes, read_verdicts, score_verdicts
-from ..instruct.tables import attribute_table, comparison_table, exam_table, judges_table, score_table
+from paperlib.instruct.scores import (
+    attribute_table,
+    compare_systems,
+    comparison_table,
+    exam_table,
+    failing_attributes,
+    judges_table,
+    read_verdicts,
+    score_table,
+    score_verdicts,
+)
 from ..report.tables import Table
 
 # %% ../../nbs/cli/instruct.ipynb #1f237b3f

@@ -17,21 +17,23 @@ import pandas as pd
 from .asking import add_options, client_from, spellings
 from ..errors import PaperlibError
 from ..files import cache_dir
+from ..formats.scores import name_of
 from ..instruct.judge import estimate_lines, judge_lines, official_figures
 from paperlib.instruct.lines import (
     EARLIER,
     TASKS,
     Line,
     by_judge,
+    check_output,
     clip_path,
+    merge_lines,
     parts,
+    read_earlier,
     read_lines,
     to_trials,
     write_lines,
 )
-from ..instruct.merge import check_output, merge_lines, read_earlier
-from ..instruct.rubric import load_rubric
-from ..signatures import name_of
+from ..instruct.request import load_rubric
 
 # %% ../../nbs/cli/judge.ipynb #8c6d7ac6
 log = logging.getLogger(__name__)

@@ -13,9 +13,8 @@ import pandas as pd
 
 from . import options
 from ..errors import PaperlibError
-from ..formats.cells import suggest
 from ..formats.ladder import read_ladder
-from ..formats.table import BYTES_PER_ROW, MAX_ROWS, naming, read_text
+from ..formats.table import BYTES_PER_ROW, MAX_ROWS, naming, read_text, suggest
 from ..instruct.lines import read_trials
 from ..listen.site import default_key_path, make_site, minutes
 from ..listen.trials import DEFAULT_ITEMS, LADDER_KINDS, add_checks, exam_trials, ladder_trials

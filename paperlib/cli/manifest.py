@@ -12,12 +12,11 @@ from pathlib import Path
 import pandas as pd
 
 from ..corpora.catalogue import CORPORA, corpus_items
-from ..corpora.frozen import freeze
 from ..corpora.iemocap import RULES
-from ..destination import Destination
-from ..formats.cells import to_text
+from ..corpora.release import freeze
+from ..files import Destination
 from ..formats.items import PATHS, write_items
-from ..formats.table import read_table
+from ..formats.table import read_table, to_text
 from ..settings import load_settings
 
 # %% ../../nbs/cli/manifest.ipynb #6408ed36

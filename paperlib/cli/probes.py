@@ -11,8 +11,14 @@ from pathlib import Path
 
 from .instruct import named_file, show, system_lists, write_lists
 from ..errors import PaperlibError
-from ..instruct.benchmark import PATTERN, SPLITS
-from ..instruct.probes import capabilities, capability_table, load_probes, probe_lines
+from paperlib.instruct.benchmark import (
+    PATTERN,
+    SPLITS,
+    capabilities,
+    capability_table,
+    load_probes,
+    probe_lines,
+)
 from ..instruct.scores import read_verdicts
 
 # %% ../../nbs/cli/probes.ipynb #c17bd6f6

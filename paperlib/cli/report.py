@@ -15,7 +15,7 @@ from . import options
 from ..errors import PaperlibError
 from ..formats.scores import read_scores
 from ..formats.table import column_name
-from ..protocols.slices import DEFAULT_SLICES
+from ..protocols.clips import DEFAULT_SLICES
 from ..settings import parse_list
 
 # %% ../../nbs/cli/report.ipynb #79c312f1

@@ -10,12 +10,10 @@ import argparse
 from pathlib import Path
 
 from .options import positive
-from ..destination import Destination
 from ..errors import PaperlibError
+from ..files import Destination
 from ..formats.items import read_items
-from ..rulers.fitting import DESIGNS
-from ..rulers.ratings import read_ratings
-from ..rulers.training import train_ranker
+from ..rulers.training import DESIGNS, read_ratings, train_ranker
 from ..systems.training import train_converter
 
 # %% ../../nbs/cli/train.ipynb #ec4c7728

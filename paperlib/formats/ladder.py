@@ -13,7 +13,6 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import PaperlibError
-from .cells import convert_each, folder_of, refuse, suggest, to_numbers, to_text
 from paperlib.formats.items import (
     clean_facts,
     refuse_drives,
@@ -23,7 +22,18 @@ from paperlib.formats.items import (
     with_columns,
     write_items,
 )
-from .table import MAX_ROWS, column_name, naming, read_rows
+from paperlib.formats.table import (
+    MAX_ROWS,
+    column_name,
+    convert_each,
+    folder_of,
+    naming,
+    read_rows,
+    refuse,
+    suggest,
+    to_numbers,
+    to_text,
+)
 
 # %% ../../nbs/formats/ladder.ipynb #c5a6932f
 REQUIRED = ("path", "item", "emotion", "alpha")

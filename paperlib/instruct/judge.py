@@ -12,13 +12,11 @@ from typing import Any
 
 import pandas as pd
 
-from .answer import Answer
 from .client import Client
-from .estimate import Estimate
 from .lines import FORMAT, TASKS, Line, by_judge, clip_path, parts, to_trials
-from .options import Options
-from .request import Request
-from .rubric import Rubric, load_rubric
+from .options import Estimate, Options
+from .request import Request, Rubric, load_rubric
+from .services import Answer
 
 # %% ../../nbs/instruct/judge.ipynb #a7d82bb4
 def _request(part: dict[str, Any], rubric: Rubric) -> Request | Answer:

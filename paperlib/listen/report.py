@@ -13,15 +13,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..destination import Destination, starts_with
-from ..files import write_text
+from ..files import Destination, starts_with, write_text
 from ..formats.table import write_table
-from ..instruct.tables import exam_table
-from .results import Results
-from .votes import LISTENERS
-from ..report.labels import interval_note
+from ..instruct.scores import exam_table
+from .results import LISTENERS, Results
+from ..report.document import render
 from ..report.tables import Cell, Table, sizes
-from ..report.templates import render
+from ..report.tier_tables import interval_note
 
 # %% ../../nbs/listen/report.ipynb #4a40e4c2
 QUESTION_NAMES = {"more": "EIT pair", "most": "BWS, most", "least": "BWS, least", "follows": "true or false"}

@@ -14,12 +14,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from .. import audio
-from ..destination import Destination
 from ..errors import PaperlibError
-from ..files import package_data, write_text
+from ..files import Destination, package_data, write_text
 from .blind import FORMAT, Key, blind, published_wave, read_key, write_key
 from .trials import OPTIONS, QUESTIONS
-from ..report.templates import render
+from ..report.document import render
 
 # %% ../../nbs/listen/site.ipynb #a774290d
 ADJECTIVES = {"angry": "angry", "happy": "happy", "sad": "sad", "surprise": "surprised"}

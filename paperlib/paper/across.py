@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['Subset', 'subsets', 'sample_notes', 'runaway_notes', 'caveats', 'summary_table', 'reported_table', 'order_table',
-           'across_section']
+           'across_section', 'abstract', 'tiers_table', 'leakage_table', 'metrics_table', 'signatures_table', 'method',
+           'limits']
 
-# %% ../../nbs/paper/across.ipynb #fc572e12
+# %% ../../nbs/paper/across.ipynb #ca18f6c8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,14 +15,25 @@ import pandas as pd
 
 from ..corpora.catalogue import CORPORA
 from .part import Part, Sentence, sentence
-from .prose import joined, widest_eit
-from .results import REPORTED_NOTES, TierResults, as_cell, listed
-from ..protocols.slices import ALL, in_turn
-from ..report import labels
-from ..report.labels import METRICS, interval_note, runaway_places, select
-from ..report.tables import NO_VALUE, Table
-from ..report.tier_figures import eit_figure
-from ..report.tier_tables import grid
+from paperlib.paper.results import (
+    REPORTED_NOTES,
+    TierResults,
+    as_cell,
+    joined,
+    listed,
+    on_eit,
+    on_removing,
+    widest_eit,
+)
+from ..protocols.clips import ALL, in_turn
+from ..protocols.intervals import MIN_SPEAKERS
+from ..report import tier_tables as labels
+from ..report.plots import eit_figure
+from ..report.tables import NO_VALUE, Table, number
+from ..report.tier_tables import METRICS, grid, interval_note, runaway_places, select
+from ..settings import Settings
+from ..study.tiers import STUDY_TRAINING_PAIRS
+from ..study.training import audit, training_pairs
 
 # %% ../../nbs/paper/across.ipynb #46949c75
 @dataclass(frozen=True)
@@ -245,3 +257,260 @@ def across_section(tiers: Sequence[TierResults]) -> Iterator[object]:
     yield part.figure(eit_figure(rows, by="tier"), "cross_tier_eit", "EIT across the tiers", caption)
     yield part.table(order_table(tiers, "eit"), folded=True)
     yield part.table(order_table(tiers, "bws"))
+
+# %% ../../nbs/paper/across.ipynb #3f935a9c
+def _part(name: str, title: str, tiers: Sequence[TierResults]) -> Part:
+    return Part(name, title, "cross_tier", tiers[0].settings.root)
+
+
+def _alphas(alphas: Sequence[float]) -> str:
+    return listed(f"{alpha:g}" for alpha in alphas)
+
+
+def _on_unmeasured(tiers: Sequence[TierResults]) -> Iterator[Sentence]:
+    if absent := [results.title for results in tiers if not results.measured]:
+        yield sentence("Not measured: {absent}.", "unmeasured", absent=listed(absent))
+
+# %% ../../nbs/paper/across.ipynb #2d54f928
+def abstract(tiers: Sequence[TierResults]) -> Iterator[object]:
+    """Add the abstract, and yield its blocks."""
+    part, settings = _part("abstract", "In brief", tiers), tiers[0].settings
+    weak, _, strong = (f"{alpha:g}" for alpha in settings.eit)
+    yield part.say(
+        "An emotion-intensity knob, α, should remove the emotion of a recording at 0, reproduce it at 1, "
+        "and exaggerate it beyond. We test such knobs by the protocol of the S7/S9 study, on speech ever "
+        "further from their training data. The main figure is EIT: the share of items in which a ranker "
+        "hears more emotion at α = {strong} than at {weak}. Items with a lost clip are "
+        "left out, and counted in their tier's section. Brackets hold 95% intervals.",
+        weak=weak,
+        strong=strong,
+    )
+    for results in (results for results in tiers if results.measured):
+        opening = sentence(
+            "On {title} ({items} items):", results.tier.id, title=results.title, items=len(results.items)
+        )
+        yield part.paragraph([opening, *on_eit(results)])
+    yield part.paragraph(on_removing(tiers))
+    closing = sentence(
+        "The study's own system, M20, is not public. Its figures stand beside ours as context, labelled "
+        "reported: they come from its own rulers and training data, so neither side wins. A later section "
+        "turns to a second question, whether a TTS system follows instructions on style.",
+        "abstract",
+    )
+    yield part.paragraph([*_on_unmeasured(tiers), closing])
+
+# %% ../../nbs/paper/across.ipynb #841875fb
+def tiers_table(tiers: Sequence[TierResults]) -> Table:
+    """The training set and each tier, with our counts beside the study's."""
+    settings, train = tiers[0].settings, training_pairs(tiers[0].settings)
+    by_language = train["language"].value_counts() if settings.train == "esd" else {}
+    rows = [
+        (
+            "train",
+            f"ESD pairs, {language}",
+            "",
+            f"{count:,}",
+            f"{by_language[language]:,}" if language in by_language else "not used",
+        )
+        for language, count in STUDY_TRAINING_PAIRS.items()
+    ]
+    if settings.train != "esd":
+        rows.append(("train", f"{CORPORA[settings.train].title} pairs", "", "not used", f"{len(train):,}"))
+    for results in tiers:
+        tier, ours = results.tier, f"{len(results.items):,}" if results.measured else "not measured"
+        rows.append(
+            (
+                tier.label,
+                tier.name,
+                tier.new,
+                f"{tier.study_n:,}" + f" ({tier.study_note})" * bool(tier.study_note),
+                ours,
+            )
+        )
+    frame = pd.DataFrame(
+        rows, columns=["Tier", "Items", "New to the study's system", "The study's n", "Our n"]
+    )
+    caption = "The study's columns are reported. Our n is counted in the training list and the stored scores."
+    return Table("tiers", "The tiers", frame, caption)
+
+
+def leakage_table(tiers: Sequence[TierResults]) -> Table:
+    """What each tier shares with our training set."""
+    shared = {row["tier"]: row for row in audit(tiers[0].settings).to_dict("records")}
+    rows = []
+    for results in tiers:
+        row = shared.get(results.tier.id)
+        counts = {
+            kind.capitalize(): f"{row[f'shared_{kind}']:,} of {row[kind]:,}" if row else NO_VALUE
+            for kind in ("speakers", "sentences", "clips")
+        }
+        untrained = (row["untrained_emotions"] or "none") if row else "not audited"
+        rows.append({"Test set": results.title, **counts, "Untrained emotions": untrained})
+    caption = (
+        "How many of a tier's speakers, sentences and clips are in our training set, computed from the item "
+        "lists. Clips are matched by name and by identical audio, and a shared one stops the build. A tier "
+        "with neither a list nor a corpus is not audited."
+    )
+    return Table("leakage", "The leakage audit", pd.DataFrame(rows), caption)
+
+# %% ../../nbs/paper/across.ipynb #4518ff6c
+def _definitions(settings: Settings) -> dict[str, tuple[str, str]]:
+    digits = "Digits are spelt out." if settings.spell_digits else "Digits are left alone."
+    return {
+        "mos": ("MOS", "Predicted naturalness, from 1 to 5."),
+        "cer": ("CER", f"Character edits over the length of the text, per clip, not capped. {digits}"),
+        "secs": ("SECS", "The cosine between the speaker embeddings of a clip and of its source."),
+        "ra": (
+            "RA",
+            "A ranker's score of emotion intensity: 0 for neutral and 1 for emotional training speech.",
+        ),
+        "ra_norm": (
+            "Normalised RA",
+            "RA rescaled so that a tier's own anchors are 0 and 1. Their distance is the anchor span.",
+        ),
+        "eit": (
+            "EIT",
+            f"The share of items whose RA rises, for each pair among α = {_alphas(settings.eit)}.",
+        ),
+        "bws": (
+            "BWS-auto",
+            f"Among an item's clips at α = {_alphas(settings.bws)}, +1 for the highest RA and −1 for the "
+            "lowest.",
+        ),
+    }
+
+
+def metrics_table(tiers: Sequence[TierResults]) -> Table:
+    """Each metric, with our rulers and the study's."""
+    ours, theirs = (
+        pd.concat(parts) for parts in zip(*((each.summary, each.reported) for each in tiers), strict=True)
+    )
+    rows = [
+        (
+            name,
+            meaning,
+            *(
+                ", ".join(side["ruler"][side["metric"] == metric].unique()) or "not measured"
+                for side in (ours, theirs)
+            ),
+        )
+        for metric, (name, meaning) in _definitions(tiers[0].settings).items()
+    ]
+    frame = pd.DataFrame(rows, columns=["Metric", "Definition", "Measured with", "The study reports with"])
+    return Table(
+        "metrics", "The metrics", frame, "Figures of different rulers are never pooled or ranked together."
+    )
+
+
+def signatures_table(tiers: Sequence[TierResults]) -> Table:
+    """The signature of each ruler and system behind the stored scores."""
+    rows = [
+        (kind.removesuffix("s"), name, signature.replace("|", ", "))
+        for results in tiers
+        if results.scores is not None
+        for kind in ("rulers", "systems")
+        for name, signature in results.scores.attrs["signatures"][kind].items()
+    ]
+    frame = pd.DataFrame(sorted(set(rows)), columns=["Kind", "Name", "Signature"])
+    return Table(
+        "signatures", "Signatures", frame, "What measured the stored scores, and what made their audio."
+    )
+
+# %% ../../nbs/paper/across.ipynb #c9e246bd
+_SYSTEMS = {
+    "reference": "`reference` is our converter: it predicts how far a recording lies from neutral speech, "
+    "and resynthesises it through the WORLD vocoder with that displacement scaled by α.",
+    "identity": "The control `identity` returns the source at every α.",
+    "gain": "The control `gain` changes nothing but the volume.",
+}
+
+
+def _on_systems(settings: Settings) -> Iterator[Sentence]:
+    yield sentence("Every system is run at α = {alphas}.", "method", alphas=_alphas(settings.alphas))
+    for system, spec in settings.systems.items():
+        if spec == "builtin":
+            yield sentence(_SYSTEMS[system], "method")
+        else:
+            yield sentence(
+                "`{system}` is plugged in through settings.ini.", f"method {system}", system=system
+            )
+
+
+def method(tiers: Sequence[TierResults]) -> Iterator[object]:
+    """Add the section on data and rulers, and yield its blocks."""
+    part, settings = _part("method", "Tiers, systems and rulers", tiers), tiers[0].settings
+    train = training_pairs(settings)
+    yield part.say(
+        "An item is one real emotional recording, from which a system makes a clip at each α. Its anchors "
+        "are that recording and a neutral one by the same speaker, which the system never hears. Our "
+        "rankers and our converter learn from {pairs} pairs of emotional and neutral recordings, by "
+        "{speakers} speakers of {corpus}. The study's system learnt from ESD, so what is new in a tier is "
+        "computed for our own training set, in the leakage audit.",
+        pairs=len(train),
+        speakers=train["speaker"].nunique(),
+        corpus=CORPORA[settings.train].title,
+    )
+    yield part.table(tiers_table(tiers))
+    yield part.table(leakage_table(tiers))
+    yield part.paragraph(_on_systems(settings))
+    yield part.table(metrics_table(tiers))
+    yield part.say(
+        "Rank scores within {tie} of each other tie, and a tie counts half. A clip whose rank score is "
+        "below {floor} or above {ceiling} is called degenerate: it is counted and named, and {fate}. A clip "
+        "is lost if it fails, or if its system omits it. Means against α are over the items that are scored "
+        "at every α and anchor. Intervals are clustered by speaker; with fewer than {fewest} speakers they "
+        "are over items, and the table says so. Where all items agree, only a share of 0 or 1 has one.",
+        fate="left out of that ranker's figures" if settings.drops_degenerate else "stays in every figure",
+        tie=f"{settings.tie:g}",
+        floor=number(settings.usual_range[0], 1),
+        ceiling=number(settings.usual_range[1], 1),
+        fewest=MIN_SPEAKERS,
+    )
+    if any(results.measured for results in tiers):
+        yield part.table(signatures_table(tiers), folded=True)
+
+# %% ../../nbs/paper/across.ipynb #b94103ec
+def _on_rulers(tiers: Sequence[TierResults]) -> Iterator[Sentence]:
+    ours = {ruler for results in tiers for ruler in results.summary["ruler"].unique()}
+    theirs = [ruler for results in tiers for ruler in results.reported["ruler"].unique()]
+    if unused := [ruler for ruler in theirs if ruler not in ours]:
+        yield sentence(
+            "No figure of ours comes from these rulers of the study: {unused}.",
+            "limits",
+            unused=listed(unused),
+        )
+    yield sentence(
+        "A difference between our figures and M20's may come from the rulers, the training data or the "
+        "items as much as from the systems. Only S7 of the study was at hand, so the layout of S9's tables "
+        "is inferred.",
+        "limits",
+    )
+
+
+def limits(tiers: Sequence[TierResults]) -> Iterator[object]:
+    """Add the section on limits, and yield its blocks."""
+    part = _part("limits", "Limits", tiers)
+    yield part.say(
+        "Every measured figure of intensity comes from a model: no listening test enters this paper. EIT "
+        "and BWS-auto are as good as their ranker, which is why the rankers are first tested on real "
+        "speech and against the controls. Where a ranker is not shown to beat chance for an emotion, "
+        "the tables say so."
+    )
+    if tiers[0].settings.systems.get("reference") == "builtin":
+        yield part.say(
+            "`reference` never consults a ranker, but both learnt from the same recordings, and may share "
+            "their habits. A ranker can reward a change that a listener would not call more emotional."
+        )
+    yield part.paragraph(_on_rulers(tiers))
+    for samples in sample_notes(tiers):
+        yield part.say(
+            "{samples} So their intervals are the wider, most of all within a slice.", samples=samples
+        )
+    yield part.say(
+        "The emotions in these corpora are acted. The intervals cover the choice of speakers, and not that "
+        "of sentences, of which some tiers have very few."
+    )
+    absent = [results for results in tiers if not results.measured]
+    needs = {results.tier.corpus: results.tier.needs for results in absent}
+    wanted = [sentence("We would need {needs}.", corpus, needs=words) for corpus, words in needs.items()]
+    yield part.paragraph([*_on_unmeasured(tiers), *wanted])

@@ -17,10 +17,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..destination import Destination
 from ..errors import NeedsSetup, PaperlibError
-from ..formats.cells import suggest
-from .drafts import MOVE, discard_draft, drafts_folder
+from ..files import Destination
+from ..formats.table import suggest
+from .part import MOVE, discard_draft, drafts_folder
 from .publish import check_paper, publish, publish_files
 from ..settings import Settings
 from ..study.measure import measure

@@ -14,12 +14,10 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..destination import Destination
-from ..files import replacing, sha256
-from .drafts import MOVE, Draft, read_drafts
-from .macros import numbers_tex
+from ..files import Destination, replacing, sha256
+from .part import MOVE, Draft, numbers_tex, read_drafts
+from ..report.document import render
 from ..report.tables import markdown_text
-from ..report.templates import render
 from ..study.tiers import TIERS
 
 # %% ../../nbs/paper/publish.ipynb #a2eead11

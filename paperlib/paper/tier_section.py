@@ -14,16 +14,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..corpora import esd
-from . import prose
+from . import results as prose
 from .part import Part
 from .results import REPORTED_NOTES, TierResults, listed
-from ..protocols.clips import NEUTRAL
+from ..protocols.clips import ALL, NEUTRAL
 from ..protocols.paired import compare_clips
-from ..protocols.slices import ALL
-from ..report import tier_figures, tier_tables
-from ..report.figures import SavedFigure
+from ..report import plots as tier_figures
+from ..report import tier_tables
+from ..report.document import SavedFigure
 from ..report.tables import NO_VALUE, Table
-from ..study.bench import is_control
+from ..study.measure import is_control
 
 # %% ../../nbs/paper/tier_section.ipynb #2880634a
 def provenance(results: TierResults, rows: pd.DataFrame) -> str:

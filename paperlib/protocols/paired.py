@@ -13,10 +13,9 @@ from itertools import combinations
 import pandas as pd
 
 from ..formats.scores import clean_scores
-from .clips import EMOTIONAL, NEUTRAL, OUTPUT, Clips, prepare
+from .clips import EMOTIONAL, NEUTRAL, OUTPUT, Clips, prepare, sliced, slicings
 from .intervals import estimate, intervals
-from .observations import SAMPLED, Observed, by_transcriber, observe
-from .slices import sliced, slicings
+from .metrics import SAMPLED, Observed, by_transcriber, observe
 from .summary import without_repeats_of_eit
 from ..settings import Settings
 

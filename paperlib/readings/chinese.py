@@ -10,8 +10,20 @@ import re
 from functools import lru_cache
 from itertools import product
 
-from .forms import Form, Match, Terse, digits_in, phrases
-from .numbers import DASH, MINUS, UNIT, dash_readings, is_quantity, joined, unit_names
+from paperlib.readings.forms import (
+    DASH,
+    MINUS,
+    UNIT,
+    Form,
+    Match,
+    Terse,
+    dash_readings,
+    digits_in,
+    is_quantity,
+    joined,
+    phrases,
+    unit_names,
+)
 
 # %% ../../nbs/readings/chinese.ipynb #54ced58b
 def _by_digit(digits: str) -> list[str]:

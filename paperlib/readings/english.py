@@ -12,16 +12,20 @@ from functools import lru_cache
 from babel.dates import get_month_names
 from breame.data.spelling_constants import BRITISH_ENGLISH_SPELLINGS
 
-from .forms import Form, Match, Terse, digits_in, phrases
-from .markup import DOUBTFUL_DIRECTION
-from paperlib.readings.numbers import (
+from paperlib.readings.forms import (
     CURRENCY,
     DASH,
+    DOUBTFUL_DIRECTION,
     MINUS,
     UNIT,
+    Form,
+    Match,
+    Terse,
     dash_readings,
+    digits_in,
     is_quantity,
     joined,
+    phrases,
     spell,
     unit_names,
 )

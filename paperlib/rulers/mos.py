@@ -16,10 +16,17 @@ from typing import Any
 import numpy as np
 
 from ..audio import Wave
-from .base import Clip, Ruler, within_attention_limit
-from .hub import INSTALL_PAPER_PROFILE, REINSTALL, Checkpoint, loading
+from ..formats.scores import sign
+from paperlib.rulers.base import (
+    INSTALL_PAPER_PROFILE,
+    REINSTALL,
+    Checkpoint,
+    Clip,
+    Ruler,
+    loading,
+    within_attention_limit,
+)
 from .speech import speech_of
-from ..signatures import sign
 
 # %% ../../nbs/rulers/mos.ipynb #70c2864a
 @dataclass(kw_only=True)

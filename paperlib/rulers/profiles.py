@@ -12,9 +12,7 @@ from functools import partial
 from ..errors import PaperlibError
 from ..plugins import names_callable
 from .asr import Paraformer, Whisper
-from .base import Ruler
-from .hub import WHISPER_FILES, Checkpoint
-from .loudness import Loudness
+from .base import WHISPER_FILES, Checkpoint, Loudness, Ruler
 from .mos import DistillMos, Mos, Utmos
 from .ra import SHIPPED, CallableRanker, Ranker
 from .speaker import GE2E, Ecapa, WavLM

@@ -15,9 +15,16 @@ from typing import Any
 import numpy as np
 
 from ..audio import RATE
-from .base import Clip, Ruler, within_attention_limit
-from .hub import INSTALL_PAPER_PROFILE, REINSTALL, Checkpoint, loading
-from ..signatures import sign
+from ..formats.scores import sign
+from paperlib.rulers.base import (
+    INSTALL_PAPER_PROFILE,
+    REINSTALL,
+    Checkpoint,
+    Clip,
+    Ruler,
+    loading,
+    within_attention_limit,
+)
 
 # %% ../../nbs/rulers/speaker.ipynb #23a7803a
 def cosine(a: Sequence[float], b: Sequence[float]) -> float:

@@ -15,14 +15,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ClipError, PaperlibError
-from ..formats.cells import to_text
-from ..formats.scores import as_scores, score_columns, set_aside
-from ..rulers.base import Ruler
+from ..formats.scores import as_scores, column_of, score_columns, set_aside
+from ..formats.table import to_text
+from ..rulers.base import Outcome, Ruler
 from ..rulers.profiles import signatures
 from ..rulers.speaker import cosine
-from .cache import Outcome
 from .engine import Engine
-from ..signatures import column_of
 
 log = logging.getLogger(__name__)
 

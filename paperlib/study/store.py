@@ -20,11 +20,10 @@ import pandas as pd
 from ..audio import SUFFIXES
 from ..errors import PaperlibError
 from ..files import cache_dir, sha256, write_text
-from ..formats.cells import folder_of, to_text
 from ..formats.items import PATHS
-from ..formats.scores import Signatures, read_scores, signatures_path, write_scores
+from ..formats.scores import Signatures, column_of, read_scores, signatures_path, write_scores
+from ..formats.table import folder_of, to_text
 from ..settings import Settings, load_settings
-from ..signatures import column_of
 
 # %% ../../nbs/study/store.ipynb #9cd990a9
 def project_root() -> Path:

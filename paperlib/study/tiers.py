@@ -19,11 +19,11 @@ import pandas as pd
 from ..audio import check_speech, load
 from ..corpora import crema_d
 from ..corpora.catalogue import CORPORA, corpus_items, needs
-from ..corpora.frozen import read_list, resolve
+from ..corpora.release import read_list, resolve
 from ..errors import ClipError, NeedsSetup, PaperlibError
 from ..files import data_dir
-from ..formats.cells import suggest
 from ..formats.items import COLUMNS
+from ..formats.table import suggest
 from ..settings import Settings
 
 # %% ../../nbs/study/tiers.ipynb #1c557d07

@@ -14,9 +14,7 @@ import pandas as pd
 
 from ..corpora import esd
 from ..corpora.catalogue import CORPORA, needs
-from ..corpora.frozen import CLIPS, read_list, with_hashes
-from ..corpora.leakage import overlap, refuse_leaks
-from ..corpora.release import without_bad_pairs
+from ..corpora.release import CLIPS, overlap, read_list, refuse_leaks, with_hashes, without_bad_pairs
 from ..errors import PaperlibError
 from ..formats.table import read_table, write_table
 from ..rulers.ra import SHIPPED

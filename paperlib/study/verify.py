@@ -19,11 +19,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import PaperlibError
-from ..formats.cells import to_text
 from ..formats.scores import score_columns
+from ..formats.table import to_text
 from ..settings import Settings
-from .bench import SAMPLED_COLUMNS, Bench, bench_for, score_systems
-from .gaps import merge_scores, relabelled
+from .measure import SAMPLED_COLUMNS, Bench, bench_for, merge_scores, relabelled, score_systems
 from paperlib.study.store import (
     ROW_KEY,
     SUMS,

@@ -22,9 +22,8 @@ import soundfile
 from tqdm import tqdm
 
 from ..audio import RATE, check_speech, fingerprint, load, read_clip
-from ..destination import Destination
 from ..errors import ClipError, PaperlibError
-from ..files import cache_dir, replacing
+from ..files import Destination, cache_dir, replacing
 from ..formats.items import clean_items
 from ..formats.ladder import clean_ladder
 from ..formats.scores import score_columns, set_aside

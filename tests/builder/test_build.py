@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fake_gemini import DAILY_QUOTA, FakeGemini
+from helpers.fake_gemini import DAILY_QUOTA, FakeGemini
 
 from paperlib import audio
 from paperlib.audio import RATE
-from paperlib.builder.describe import dropped_attributes
-from paperlib.builder.rulers import Dnsmos
+from paperlib.builder.build import dropped_attributes
+from paperlib.builder.filters import Dnsmos
 from paperlib.cli.main import main
 from paperlib.corpora import ravdess
 from paperlib.formats.table import read_table
 from paperlib.instruct.benchmark import load_benchmark
 from paperlib.instruct.lines import read_trials
 from paperlib.instruct.options import KEY_VARIABLES
-from paperlib.instruct.rubric import ATTRIBUTES
+from paperlib.instruct.request import ATTRIBUTES
 from paperlib.rulers.asr import Whisper
 
 

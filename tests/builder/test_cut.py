@@ -3,7 +3,7 @@ import pytest
 
 from paperlib import audio
 from paperlib.audio import RATE
-from paperlib.builder.cut import cut
+from paperlib.builder.filters import cut
 from paperlib.corpora import crema_d, ravdess
 
 

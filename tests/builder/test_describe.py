@@ -1,13 +1,12 @@
 from collections import Counter
 
 import pandas as pd
-from fake_gemini import FakeGemini
-from listening import tone
+from helpers.fake_gemini import FakeGemini
+from helpers.listening import tone
 
-from paperlib.builder.describe import describe, dropped_attributes
+from paperlib.builder.build import describe, dropped_attributes
 from paperlib.instruct.client import Client
-from paperlib.instruct.request import quoted
-from paperlib.instruct.rubric import ATTRIBUTES
+from paperlib.instruct.request import ATTRIBUTES, quoted
 
 
 def test_every_attribute_is_dropped_about_a_third_of_the_time():

@@ -1,12 +1,12 @@
 import json
 from pathlib import Path
 
-from fake_gemini import FakeGemini
-from listening import tone
+from helpers.fake_gemini import FakeGemini
+from helpers.listening import tone
 
 from paperlib.cli.main import main
 from paperlib.formats.table import read_table
-from paperlib.instruct.probes import load_probes
+from paperlib.instruct.benchmark import load_probes
 
 
 def test_each_probe_has_its_own_instruction_in_its_language():

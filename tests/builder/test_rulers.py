@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from paperlib import audio
-from paperlib.builder.rulers import MSP_DIM, Audeering
+from paperlib.builder.filters import MSP_DIM, Audeering
 from paperlib.corpora import ravdess
 from paperlib.errors import PaperlibError
-from paperlib.rulers.base import Clip
-from paperlib.rulers.hub import Checkpoint
+from paperlib.rulers.base import Checkpoint, Clip
 
 
 def test_the_adapter_gives_the_published_architectures_output_and_needs_every_weight(tmp_path):

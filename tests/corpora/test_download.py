@@ -5,10 +5,11 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from trees import crema_d_tree, ravdess_tree
+from helpers.trees import crema_d_tree, ravdess_tree
 
 from paperlib.cli.main import main
-from paperlib.corpora import download, fetch
+from paperlib.corpora import catalogue as download
+from paperlib.corpora import catalogue as fetch
 
 
 class Publisher(BaseHTTPRequestHandler):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from trees import esd_text, esd_tree
+from helpers.trees import esd_text, esd_tree
 
 from paperlib.corpora import esd
 from paperlib.errors import PaperlibError

@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from trees import iemocap_tree
+from helpers.trees import iemocap_tree
 
 from paperlib.corpora import iemocap
 from paperlib.errors import PaperlibError

@@ -1,10 +1,9 @@
 import pandas as pd
 import pytest
-from trees import crema_d_tree, hum
+from helpers.trees import crema_d_tree, hum
 
 from paperlib.corpora import crema_d
-from paperlib.corpora.frozen import read_list, resolve, with_hashes
-from paperlib.corpora.leakage import leaked_clips, overlap
+from paperlib.corpora.release import leaked_clips, overlap, read_list, resolve, with_hashes
 from paperlib.errors import PaperlibError
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from toy_study import REPOSITORY
-from trees import LFS_POINTER, crema_d_tree, ravdess_tree
+from helpers.toy_study import REPOSITORY
+from helpers.trees import LFS_POINTER, crema_d_tree, ravdess_tree
 
 from paperlib.audio import load, save
 from paperlib.cli.main import main
 from paperlib.corpora import crema_d, ravdess
-from paperlib.corpora.frozen import read_list, resolve, with_hashes
+from paperlib.corpora.release import read_list, resolve, with_hashes
 from paperlib.errors import PaperlibError
 from paperlib.formats.items import COLUMNS, read_items
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from scored import Figures
+from helpers.scored import Figures
 
 from paperlib.errors import PaperlibError
 from paperlib.formats.items import clean_items

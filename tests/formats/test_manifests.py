@@ -8,8 +8,8 @@ from paperlib.errors import PaperlibError
 from paperlib.formats import ladder as ladder_module
 from paperlib.formats.items import read_items, write_items
 from paperlib.formats.ladder import clean_ladder, read_ladder, write_ladder
-from paperlib.formats.languages import canonical_language
 from paperlib.formats.table import read_rows, read_table, write_table
+from paperlib.readings.forms import canonical_language
 
 HEADER = "path,item,emotion,alpha,speaker,text,source\n"
 ROWS = "out/a.wav,0011,angry,0.5,NA,你好 café,real/a.wav\nout/b.wav,0011,angry,1,NA,你好 café,real/a.wav\n"

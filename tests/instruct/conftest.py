@@ -1,6 +1,8 @@
 import pytest
 
-from paperlib.instruct import batch, options, pacer
+from paperlib.instruct import client as batch
+from paperlib.instruct import options
+from paperlib.instruct import services as pacer
 
 
 @pytest.fixture(autouse=True)

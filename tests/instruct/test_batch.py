@@ -1,13 +1,13 @@
 """Batch jobs, driven through the real SDK against a loopback server."""
 
 import pytest
-from fake_gemini import KEY, SPENDING_CAP, FakeGemini, Fault, Finish
-from judged import CENT_A_REPLY, clip, echo, numbered, statuses
+from helpers.fake_gemini import KEY, SPENDING_CAP, FakeGemini, Fault, Finish
+from helpers.judged import CENT_A_REPLY, clip, echo, numbered, statuses
 
 from paperlib.errors import PaperlibError
 from paperlib.instruct.client import Client
-from paperlib.instruct.pacer import Pacer
 from paperlib.instruct.request import Request
+from paperlib.instruct.services import Pacer
 
 
 def test_a_batch_costs_half_and_shares_the_store(tmp_path):

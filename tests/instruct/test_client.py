@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import soundfile
-from encoded import encoded, sweep
-from fake_gemini import DAILY_QUOTA, KEY, SPENDING_CAP, FakeGemini, Fault, Finish
-from judged import CENT_A_REPLY, clip, echo, numbered, statuses
+from helpers.encoded import encoded, sweep
+from helpers.fake_gemini import DAILY_QUOTA, KEY, SPENDING_CAP, FakeGemini, Fault, Finish
+from helpers.judged import CENT_A_REPLY, clip, echo, numbered, statuses
 
 from paperlib.errors import PaperlibError
-from paperlib.instruct import gemini
+from paperlib.instruct import services as gemini
 from paperlib.instruct.client import Client
 from paperlib.instruct.request import Request, Tokens, json_object
 
@@ -226,7 +226,7 @@ def test_a_service_that_is_down_stops_the_run():
 
 @both
 def test_a_bad_key_stops_at_once_and_is_not_repeated(provider, monkeypatch):
-    monkeypatch.setattr("paperlib.instruct.pacer.HEAD_START", 60)
+    monkeypatch.setattr("paperlib.instruct.services.HEAD_START", 60)
     with FakeGemini(echo) as server, pytest.raises(PaperlibError, match="key not valid") as error:
         Client(server.options(provider=provider, api_key="a-wrong-secret", workers=16)).ask(numbered(99))
     assert len(server.paths) == 1
@@ -252,7 +252,7 @@ def test_a_model_that_refuses_a_temperature_is_asked_without(options, caplog):
 
 
 def test_a_model_that_refuses_a_schema_gets_the_same_request_without_it(caplog, monkeypatch):
-    monkeypatch.setattr("paperlib.instruct.pacer.HEAD_START", 60)
+    monkeypatch.setattr("paperlib.instruct.services.HEAD_START", 60)
     refusal = "Invalid parameter: 'response_format' of type 'json_schema' is not supported with this model."
     requests = [Request(str(number), schema={"type": "object"}) for number in range(6)]
     with FakeGemini(lambda call: Fault(400, refusal) if call.schema else '```json\n{"a": 1}\n```') as server:

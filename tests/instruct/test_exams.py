@@ -13,15 +13,14 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
-from fake_gemini import FakeGemini
-from judged import TASKS, clip, load, save, verdicts
+from helpers.fake_gemini import FakeGemini
+from helpers.judged import TASKS, clip, load, save, verdicts
 
 from paperlib.cli.main import main
 from paperlib.errors import PaperlibError
 from paperlib.formats.table import read_table
 from paperlib.instruct.benchmark import load_benchmark
-from paperlib.instruct.exam import make_exam, read_answers, score_exam
-from paperlib.instruct.label_exam import INSTRUCTIONS
+from paperlib.instruct.exam import INSTRUCTIONS, make_exam, read_answers, score_exam
 from paperlib.instruct.lines import read_trials, to_trials
 
 

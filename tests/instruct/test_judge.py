@@ -11,15 +11,15 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from fake_gemini import DAILY_QUOTA, KEY, FakeGemini, Fault, Finish
-from judged import TASKS, clip, load, save
+from helpers.fake_gemini import DAILY_QUOTA, KEY, FakeGemini, Fault, Finish
+from helpers.judged import TASKS, clip, load, save
 
 from paperlib.cli.main import main
 from paperlib.files import cache_dir
 from paperlib.instruct.client import Client
 from paperlib.instruct.judge import judge_trials
 from paperlib.instruct.lines import read_trials
-from paperlib.instruct.rubric import ATTRIBUTES, PLACEHOLDER, read_verdict
+from paperlib.instruct.request import ATTRIBUTES, PLACEHOLDER, read_verdict
 
 FILES = ["--input_jsonl", "in.jsonl", "--output_jsonl", "out.jsonl"]
 COMMAND = [sys.executable, "-c", "from paperlib.cli.main import main; raise SystemExit(main())", "judge"]

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from judged import TASKS, load, save, verdicts
+from helpers.judged import TASKS, load, save, verdicts
 
 from paperlib.cli.main import main
-from paperlib.instruct.probes import load_probes, probe_lines
+from paperlib.instruct.benchmark import load_probes, probe_lines
 
 COMMANDS = [
     "instruct list set.jsonl",

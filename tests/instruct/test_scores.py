@@ -9,17 +9,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from judged import save, verdicts
+from helpers.judged import save, verdicts
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from paperlib.cli.main import main
 from paperlib.errors import PaperlibError
 from paperlib.formats.table import read_table
-from paperlib.instruct.agreement import agreement, compare_judges
-from paperlib.instruct.leaderboard import Leaderboard, load_leaderboard, read_reported
+from paperlib.instruct.exam import agreement, compare_judges
 from paperlib.instruct.lines import language_of, to_trials
-from paperlib.instruct.scores import compare_systems, failing_attributes, score_verdicts
+from paperlib.instruct.scores import (
+    Leaderboard,
+    compare_systems,
+    failing_attributes,
+    load_leaderboard,
+    read_reported,
+    score_verdicts,
+)
 
 ROOT = Path(__file__).parents[2]
 
@@ -191,7 +197,7 @@ def test_the_notebook_drafts_a_users_verdicts_the_same_each_time(tmp_path, monke
 
 
 def test_the_leaderboard_imports_no_sdk():
-    script = "import json, sys, paperlib.instruct.leaderboard; print(json.dumps([*sys.modules]))"
+    script = "import json, sys, paperlib.instruct.scores; print(json.dumps([*sys.modules]))"
     modules = json.loads(
         subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     )

@@ -5,13 +5,13 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from fake_gemini import FakeGemini
-from judged import load
+from helpers.fake_gemini import FakeGemini
+from helpers.judged import load
 
 from paperlib.cli.main import main
+from paperlib.instruct.client import Store
 from paperlib.instruct.lines import read_trials
 from paperlib.instruct.request import Tokens
-from paperlib.instruct.store import Store
 
 JUDGE = ["judge", "--input_jsonl", "in.jsonl", "--output_jsonl", "out.jsonl", "--store", "replies.sqlite"]
 

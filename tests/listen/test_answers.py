@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fake_gemini import FakeGemini, Finish
-from listening import by_alpha, exam_file, heard, ladder_file, sheet_file
+from helpers.fake_gemini import FakeGemini, Finish
+from helpers.listening import by_alpha, exam_file, heard, ladder_file, sheet_file
 from markupsafe import escape
 
 from paperlib.cli.main import main
-from paperlib.destination import RECORD
+from paperlib.files import RECORD
 from paperlib.formats.scores import read_scores
 from paperlib.formats.table import read_table
 from paperlib.listen.answers import read_answers

@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pandas as pd
 import pytest
-from listening import exam_file, heard, ladder_file
+from helpers.listening import exam_file, heard, ladder_file
 from playwright.sync_api import sync_playwright
 
 from paperlib.cli.main import main

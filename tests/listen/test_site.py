@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import soundfile
-from listening import exam_file, heard, ladder_file, tone
+from helpers.listening import exam_file, heard, ladder_file, tone
 
 from paperlib import audio
 from paperlib.cli.main import main

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.toy_paper import SEEN, STRENGTH, made_up, paper_project, unmoved, working
 from scipy import stats
-from toy_paper import SEEN, STRENGTH, made_up, paper_project, unmoved, working
 
-from paperlib.paper import across, conclusions, prose
-from paperlib.paper.claims import CHECKS, findings
-from paperlib.paper.inequalities import weakest
+from paperlib.paper import across
+from paperlib.paper import claims as conclusions
+from paperlib.paper import results as prose
+from paperlib.paper.claims import CHECKS, evidence_table, findings, outcome, verdict_table, weakest
 from paperlib.paper.results import TierResults, reported_figures
 from paperlib.paper.tier_section import differences
-from paperlib.paper.verdicts import evidence_table, outcome, verdict_table
 from paperlib.study.tiers import TIERS, tier_items
 from paperlib.study.training import with_seen
 

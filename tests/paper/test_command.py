@@ -7,14 +7,14 @@ import subprocess
 import nbformat
 import pandas as pd
 import pytest
+from helpers.toy_paper import paper_project
+from helpers.toy_study import REPOSITORY, use_stand_ins
+from helpers.trees import esd_tree, iemocap_tree
 from playwright.sync_api import sync_playwright
-from toy_paper import paper_project
-from toy_study import REPOSITORY, use_stand_ins
-from trees import esd_tree, iemocap_tree
 
 from paperlib.cli.main import main
 from paperlib.paper import build, publish
-from paperlib.paper.drafts import read_drafts
+from paperlib.paper.part import read_drafts
 
 ODD = "<b>a_b & 50%</b>"
 SYSTEMS = f"identity = builtin\nknob = toy_models:convert\n{ODD} = toy_models:convert"

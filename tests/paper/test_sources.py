@@ -5,7 +5,7 @@ import re
 
 import nbformat
 import pytest
-from toy_study import REPOSITORY
+from helpers.toy_study import REPOSITORY
 
 from paperlib.paper.build import NOTEBOOKS
 

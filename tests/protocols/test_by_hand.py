@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.scored import EMOTIONAL, MISSING, NEUTRAL, SILENT, Figures, anchors, ladders, messy_scores
 from pytest import approx
-from scored import EMOTIONAL, MISSING, NEUTRAL, SILENT, Figures, anchors, ladders, messy_scores
 
 from paperlib.errors import PaperlibError
 from paperlib.protocols.paired import between_systems

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.scored import EMOTIONAL, GRID, NEUTRAL, Figures, anchors, ladders
 from scipy import stats
-from scored import EMOTIONAL, GRID, NEUTRAL, Figures, anchors, ladders
 
 from paperlib.protocols.intervals import estimate, mean_interval, mean_intervals, ratio_intervals
 from paperlib.protocols.paired import between_alphas, between_systems

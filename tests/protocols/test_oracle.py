@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-import plain_statistics as plain
 import pytest
-from scored import Figures, messy_scores
+from helpers import plain_statistics as plain
+from helpers.scored import Figures, messy_scores
 
 from paperlib.protocols.paired import between_alphas, between_systems
 

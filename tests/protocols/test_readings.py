@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 from rapidfuzz.distance import Levenshtein
 
-from paperlib.readings import closest as search
+from paperlib.readings import forms as search
 from paperlib.text import cer, count_edits, normalise
 
 # Each line is a written form, then things that could be said for it.
@@ -284,7 +284,7 @@ def test_a_round_trip_through_piper_and_whisper(tmp_path):
     piper = pytest.importorskip("piper")
     import pandas as pd
 
-    from paperlib.demo import VOICE, VOICE_NAME
+    from paperlib.diagnosis import VOICE, VOICE_NAME
     from paperlib.evaluation import evaluate
 
     voice = piper.PiperVoice.load(next(VOICE.folder().rglob(f"{VOICE_NAME}.onnx")))

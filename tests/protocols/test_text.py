@@ -2,7 +2,7 @@ import math
 
 import pandas as pd
 import pytest
-from scored import Figures
+from helpers.scored import Figures
 
 from paperlib.text import cer
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.scored import EMOTIONAL, GRID, MISSING, NEUTRAL, SILENT, Figures, anchors, ladders
 from pytest import approx
-from scored import EMOTIONAL, GRID, MISSING, NEUTRAL, SILENT, Figures, anchors, ladders
 
 from paperlib.formats.scores import clean_scores
 from paperlib.protocols.paired import between_systems
-from paperlib.report.results import gather
+from paperlib.report.sections import gather
 from paperlib.settings import Settings
 
 WIDEST = "0.5<1"

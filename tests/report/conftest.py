@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scored import HOSTILE, messy_scores
+from helpers.scored import HOSTILE, messy_scores
 
 from paperlib import audio
 from paperlib.cli.main import main

@@ -4,8 +4,8 @@ import shutil
 
 import pandas as pd
 import pytest
+from helpers.scored import HOSTILE
 from playwright.sync_api import sync_playwright
-from scored import HOSTILE
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 

@@ -8,7 +8,7 @@ import sys
 
 import pandas as pd
 import pytest
-from scored import HOSTILE, MISSING, ladders
+from helpers.scored import HOSTILE, MISSING, ladders
 
 from paperlib.cli.main import main
 from paperlib.formats.scores import write_scores

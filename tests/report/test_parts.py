@@ -3,15 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scored import EMOTIONAL, HOSTILE, NEUTRAL, Figures, ladders, messy_scores
+from helpers.scored import EMOTIONAL, HOSTILE, NEUTRAL, Figures, ladders, messy_scores
 
 from paperlib import audio
 from paperlib.formats.scores import clean_scores
 from paperlib.protocols.clips import prepare
-from paperlib.report import listening, tier_figures, tier_tables
-from paperlib.report.figures import as_svg
-from paperlib.report.results import gather
-from paperlib.report.sections import MOST_ALPHAS, headlines, within_limits
+from paperlib.report import page as listening
+from paperlib.report import plots as tier_figures
+from paperlib.report import tier_tables
+from paperlib.report.document import as_svg
+from paperlib.report.sections import MOST_ALPHAS, gather, headlines, within_limits
 from paperlib.report.tables import NO_VALUE, Cell, Table
 from paperlib.settings import Settings
 

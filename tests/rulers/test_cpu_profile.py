@@ -7,7 +7,8 @@ import soxr
 
 from paperlib.audio import load
 from paperlib.errors import ClipError
-from paperlib.rulers import asr, short_whisper
+from paperlib.rulers import asr
+from paperlib.rulers import asr as short_whisper
 from paperlib.rulers.asr import Whisper
 from paperlib.rulers.base import Clip
 from paperlib.rulers.mos import DistillMos

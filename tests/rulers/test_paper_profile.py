@@ -10,13 +10,13 @@ import pytest
 
 from paperlib.audio import load
 from paperlib.errors import ClipError, PaperlibError
+from paperlib.formats.scores import name_of
 from paperlib.rulers.asr import Paraformer
 from paperlib.rulers.base import Clip
 from paperlib.rulers.mos import Utmos
 from paperlib.rulers.profiles import MODELS, make_rulers, signatures
 from paperlib.rulers.speaker import Ecapa, WavLM, cosine
 from paperlib.settings import Settings
-from paperlib.signatures import name_of
 from paperlib.text import cer
 
 

@@ -4,18 +4,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from trees import hum
+from helpers.trees import hum
 
 from paperlib.audio import RATE, load
 from paperlib.corpora import crema_d
 from paperlib.errors import PaperlibError
-from paperlib.rulers import features
-from paperlib.rulers.base import Clip
-from paperlib.rulers.fitting import DESIGNS, SteadyRidge
-from paperlib.rulers.hub import WHISPER_BASE, whisper_model
-from paperlib.rulers.linear import load_model
-from paperlib.rulers.ra import Ranker
-from paperlib.rulers.ratings import read_ratings
+from paperlib.rulers import ra as features
+from paperlib.rulers.base import WHISPER_BASE, Clip, whisper_model
+from paperlib.rulers.ra import Ranker, load_model
+from paperlib.rulers.training import DESIGNS, SteadyRidge, read_ratings
 
 VERSION_1 = Path(__file__).parent / "v1" / "ranker.json"
 RATINGS = Path(__file__).parents[2] / "manifests" / "ratings" / "crema_d.csv"

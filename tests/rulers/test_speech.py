@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import soxr
-from voices import voice
+from helpers.voices import voice
 
 from paperlib.audio import MIN_SECONDS, RATE
-from paperlib.rulers.features import prepare
+from paperlib.rulers.ra import prepare
 from paperlib.rulers.speech import declicked, speech_of
 
 RANDOM = np.random.default_rng(0)

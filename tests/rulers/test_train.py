@@ -2,14 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from trees import hum
+from helpers.trees import hum
 
 from paperlib.audio import load
 from paperlib.cli.main import main
-from paperlib.rulers import lessons
+from paperlib.rulers import training as lessons
 from paperlib.rulers.base import Clip
-from paperlib.rulers.linear import load_model
-from paperlib.rulers.ra import Ranker
+from paperlib.rulers.ra import Ranker, load_model
 from paperlib.systems.reference import Reference
 
 STRENGTHS = np.linspace(0.4, 1.4, 6)

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from toy_scoring import AtHome, Peak, Unloadable, tone_ladder, wait_for
+from helpers.toy_scoring import AtHome, Peak, Unloadable, tone_ladder, wait_for
 
 from paperlib.errors import PaperlibError
-from paperlib.scoring.cluster import kept_local
 from paperlib.scoring.ladder import score_ladder
+from paperlib.scoring.workers import kept_local
 
 NODE = {"num_cpus": 1, "memory": 2**31, "object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
 

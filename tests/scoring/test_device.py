@@ -4,13 +4,13 @@ import logging
 
 import pytest
 import torch
-from toy_scoring import Peak, tone_ladder
+from helpers.toy_scoring import Peak, tone_ladder
 
 from paperlib.cli.main import main
 from paperlib.errors import PaperlibError
-from paperlib.scoring import device
-from paperlib.scoring.device import Device, find_device
+from paperlib.scoring import workers as device
 from paperlib.scoring.ladder import score_ladder
+from paperlib.scoring.workers import Device, find_device
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040). Please update"
 OLD_CARD = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might"

@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from encoded import encoded, sweep, with_size, written
-from toy_scoring import Fatal, Peak, Unloadable, tone, tone_ladder
+from helpers.encoded import encoded, sweep, with_size, written
+from helpers.toy_scoring import Fatal, Peak, Unloadable, tone, tone_ladder
 
 from paperlib import audio
 from paperlib.errors import PaperlibError
 from paperlib.files import cache_dir, sha256
-from paperlib.rulers.loudness import Loudness
-from paperlib.scoring import scorer
-from paperlib.scoring.cache import FILE_NAME, open_cache
-from paperlib.scoring.engine import Engine
+from paperlib.rulers.base import Loudness
+from paperlib.scoring import workers as scorer
+from paperlib.scoring.engine import FILE_NAME, Engine, open_cache
 from paperlib.scoring.ladder import score_ladder
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 82260\n"

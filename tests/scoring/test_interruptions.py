@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from toy_scoring import tone_ladder, wait_for
+from helpers.toy_scoring import tone_ladder, wait_for
 
 from paperlib.cli.main import main
 from paperlib.formats.ladder import write_ladder

@@ -1,8 +1,8 @@
 import shutil
 
 import pytest
-from toy_study import freeze_copy, project, use_stand_ins
-from trees import crema_d_tree, ravdess_tree
+from helpers.toy_study import freeze_copy, project, use_stand_ins
+from helpers.trees import crema_d_tree, ravdess_tree
 
 from paperlib.study.measure import measure
 

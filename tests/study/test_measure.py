@@ -5,8 +5,8 @@ import sys
 import pandas as pd
 import pytest
 import soundfile
-from toy_study import MODELS, StandIn, project
-from trees import LFS_POINTER, esd_tree, hum, iemocap_tree
+from helpers.toy_study import MODELS, StandIn, project
+from helpers.trees import LFS_POINTER, esd_tree, hum, iemocap_tree
 
 from paperlib.errors import NeedsSetup, PaperlibError
 from paperlib.files import cache_dir

@@ -1,15 +1,14 @@
 import shutil
 
 import pytest
-from toy_study import project
-from trees import esd_tree, hum
+from helpers.toy_study import project
+from helpers.trees import esd_tree, hum
 
 from paperlib.corpora.esd import TRAINING_SPEAKERS
 from paperlib.errors import PaperlibError
 from paperlib.files import package_data
-from paperlib.signatures import details_of
-from paperlib.study.bench import bench_for
-from paperlib.study.measure import measure
+from paperlib.formats.scores import details_of
+from paperlib.study.measure import bench_for, measure
 from paperlib.study.store import checksum_faults
 from paperlib.study.tiers import TIERS, tier_items
 from paperlib.study.training import audit, training_pairs, with_seen

@@ -4,17 +4,28 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.toy_study import REPOSITORY, freeze_copy, project, use_stand_ins
+from helpers.trees import crema_d_tree, ravdess_tree
 from scipy import stats
-from toy_study import REPOSITORY, freeze_copy, project, use_stand_ins
-from trees import crema_d_tree, ravdess_tree
 
 from paperlib.errors import PaperlibError
-from paperlib.paper.validity import AGREEMENT, ORDER, Validity, real_figures, response_table
+from paperlib.paper.validity import (
+    AGREEMENT,
+    DISTURBANCES,
+    ORDER,
+    SAMPLE,
+    Validity,
+    disturbed_scores,
+    level_order,
+    listener_agreement,
+    real_figures,
+    real_recordings,
+    response_table,
+    responses,
+)
 from paperlib.protocols.summary import summarise
 from paperlib.settings import Settings, load_settings
-from paperlib.study.disturbances import DISTURBANCES, SAMPLE, disturbed_scores, responses
 from paperlib.study.store import checksum_faults
-from paperlib.study.validity import level_order, listener_agreement, real_recordings
 
 LEVELS = ["LO", "MD", "HI"]
 

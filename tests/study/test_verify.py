@@ -3,12 +3,11 @@ import shutil
 
 import pandas as pd
 import pytest
-from toy_study import MODELS, project
-from trees import LFS_POINTER, hum
+from helpers.toy_study import MODELS, project
+from helpers.trees import LFS_POINTER, hum
 
 from paperlib.errors import PaperlibError
-from paperlib.study.bench import bench_for
-from paperlib.study.measure import measure
+from paperlib.study.measure import bench_for, measure
 from paperlib.study.store import record_checksums, save_scores
 from paperlib.study.verify import conclusion, verify
 

@@ -9,7 +9,7 @@ import soundfile
 from paperlib.audio import RATE, load, loudness, save
 from paperlib.errors import PaperlibError
 from paperlib.plugins import code_digest, import_callable
-from paperlib.systems.controls import Gain, Identity
+from paperlib.systems.base import Gain, Identity
 from paperlib.systems.outputs import announce_missing, ladder_for, ladders_for, missing_files, signature_for
 from paperlib.systems.render import render
 

@@ -4,19 +4,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.voices import voice
 from scipy import signal
-from voices import voice
 
 from paperlib.audio import RATE, load, loudness, save
 from paperlib.corpora.catalogue import corpus_items
 from paperlib.errors import ClipError, PaperlibError
 from paperlib.files import package_data
-from paperlib.systems.displacement import predict, strength
-from paperlib.systems.pairs import ACCENTS, LEVEL, TEMPO, compare
 from paperlib.systems.reference import Reference
-from paperlib.systems.sketch import SPEECH_BANDS, Sketch
-from paperlib.systems.training import train_converter
-from paperlib.systems.world import analyse
+from paperlib.systems.training import ACCENTS, LEVEL, TEMPO, compare, predict, strength, train_converter
+from paperlib.systems.world import SPEECH_BANDS, Sketch, analyse
 
 V1 = Path(__file__).parent / "v1" / "converter.json"
 ALPHAS = [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]

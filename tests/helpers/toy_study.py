@@ -1,0 +1,76 @@
+"""A paper's folder in a scratch place, measured by stand-ins that need no model."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from paperlib.corpora.catalogue import corpus_items
+from paperlib.corpora.release import freeze
+from paperlib.formats.items import write_items
+from paperlib.rulers.base import Ruler
+from paperlib.rulers.ra import CallableRanker
+from paperlib.settings import load_settings
+from paperlib.study import measure as bench
+
+REPOSITORY = Path(__file__).parents[2]
+MODELS = """
+def convert(wave, emotion, alpha):
+    return wave * (0.4 + 0.6 * alpha)
+
+def score(wave, emotion):
+    return 5 * abs(wave).max() - 0.5
+"""
+
+
+class StandIn(Ruler):
+    """Signs as a real ruler does, and measures a clip's peak. `calls` gains its column for each clip."""
+
+    def __init__(self, real, calls):
+        self.column, self.context, self.real, self.calls = real.column, real.context, real, calls
+
+    @property
+    def signature(self):
+        return self.real.signature
+
+    def measure(self, clip, context):
+        self.calls.append(self.column)
+        peak = float(np.abs(clip.wave).max())
+        kind = self.column.partition(":")[0]
+        return {"mos": 3 + peak, "secs": [1.0, peak], "transcript": "The eggs"}.get(kind, 5 * peak - 0.5)
+
+
+def use_stand_ins(monkeypatch):
+    """Replace every model in the study's rulers, in this process. Returns the list of their calls."""
+    calls, make_rulers = [], bench.make_rulers
+
+    def stand_ins(settings):
+        return [
+            ruler
+            if isinstance(ruler, CallableRanker) or ruler.column == "loudness"
+            else StandIn(ruler, calls)
+            for ruler in make_rulers(settings)
+        ]
+
+    monkeypatch.setattr(bench, "make_rulers", stand_ins)
+    monkeypatch.setattr("paperlib.scoring.workers.default_workers", lambda *_: 1)
+    monkeypatch.setattr("paperlib.systems.render.available_cores", lambda: 1)
+    return calls
+
+
+def project(root, main="", systems="knob = toy_models:convert", rulers="", item_lists=""):
+    """Write settings.ini, `toy_models.py` and any frozen list that `root` lacks. Returns the settings."""
+    (root / "manifests" / "frozen").mkdir(parents=True, exist_ok=True)
+    for frozen in (REPOSITORY / "manifests" / "frozen").glob("*.csv"):
+        if not (root / "manifests" / "frozen" / frozen.name).exists():
+            shutil.copy(frozen, root / "manifests" / "frozen")
+    if not (root / "toy_models.py").exists():
+        (root / "toy_models.py").write_text(MODELS)
+    sections = {"paperlib": main, "rulers": rulers, "systems": systems, "item_lists": item_lists}
+    (root / "settings.ini").write_text("".join(f"[{name}]\n{lines}\n" for name, lines in sections.items()))
+    return load_settings(root / "settings.ini")
+
+
+def freeze_copy(root, corpus, copy):
+    """Make a small copy of CREMA-D or RAVDESS the whole of its tier."""
+    write_items(freeze(corpus_items(corpus, copy), copy), root / "manifests" / "frozen" / f"{corpus}.csv")
