@@ -637,6 +637,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'paperlib/instruct/judge.py'),
                                          'paperlib.instruct.judge.estimate_lines': ( 'instruct/judge.html#estimate_lines',
                                                                                      'paperlib/instruct/judge.py'),
+                                         'paperlib.instruct.judge.judge': ('instruct/judge.html#judge', 'paperlib/instruct/judge.py'),
                                          'paperlib.instruct.judge.judge_lines': ( 'instruct/judge.html#judge_lines',
                                                                                   'paperlib/instruct/judge.py'),
                                          'paperlib.instruct.judge.judge_trials': ( 'instruct/judge.html#judge_trials',

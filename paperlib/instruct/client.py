@@ -359,7 +359,7 @@ class Client:
     def __init__(self, options: Options) -> None:
         check_options(options)
         self.options, self.bought = options, 0
-        self.store = Store(options.store or cache_dir() / "replies.sqlite")
+        self.store = Store(Path(options.store or cache_dir() / "replies.sqlite"))
         self.budget = Budget(options.known_price, options.max_cost, options.max_tokens)
         self._pacer, self._unavailable, self._lock = Pacer(options.rpm), 0, threading.Lock()
 

@@ -152,7 +152,7 @@ class Options:
     batch: bool = False
     drop_jobs: bool = False
     served: str | None = None
-    store: Path | None = None
+    store: Path | str | None = None
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from helpers.fake_gemini import DAILY_QUOTA, KEY, SPENDING_CAP, FakeGemini, Faul
 from helpers.judged import CENT_A_REPLY, clip, echo, numbered, statuses
 
 from paperlib.errors import PaperlibError
-from paperlib.instruct import services as gemini
+from paperlib.instruct import services
 from paperlib.instruct.client import Client
 from paperlib.instruct.request import Request, Tokens, json_object
 
@@ -51,24 +51,33 @@ def test_gemini_is_asked_as_the_official_script_asks(tmp_path):
     )
 
 
+def answer_to(response):
+    with FakeGemini(echo) as server:
+        server.generate = lambda model, body: response
+        [answer] = Client(server.options()).ask(numbered(1))
+    return answer
+
+
 @pytest.mark.parametrize(
     ("response", "status"),
     [
         (b"<html>Sign in to this network</html>", "unavailable"),
         (b"", "empty"),
         ({"candidates": [{"content": None}], "promptFeedback": None, "usageMetadata": None}, "empty"),
-        ({"candidates": [{"content": {"parts": [{"text": "Yes."}]}}], "newField": 1}, "ok"),
     ],
 )
-def test_an_unusual_response_is_named_or_kept_whole(response, status):
-    with FakeGemini(echo) as server:
-        server.generate = lambda model, body: response
-        [answer] = Client(server.options()).ask(numbered(1))
-    assert answer.status == status and (not answer.ok or json.loads(answer.reply.raw) == response)
+def test_an_unusable_response_is_named(response, status):
+    assert answer_to(response).status == status
+
+
+def test_a_response_with_an_unknown_field_is_kept_whole():
+    response = {"candidates": [{"content": {"parts": [{"text": "Yes."}]}}], "newField": 1}
+    answer = answer_to(response)
+    assert answer.status == "ok" and json.loads(answer.reply.raw) == response
 
 
 def test_a_large_clip_goes_through_the_files_api_and_is_deleted(tmp_path):
-    path = clip(tmp_path / "long.wav", seconds=gemini.INLINE_BYTES / 32_000 + 40)
+    path = clip(tmp_path / "long.wav", seconds=services.INLINE_BYTES / 32_000 + 40)
     with FakeGemini(echo) as server:
         assert statuses(Client(server.options()).ask([Request("Hm?", (path,))])) == ["ok"]
     assert server.calls[0].audio == [path.read_bytes()]
@@ -215,7 +224,7 @@ def test_the_same_run_started_twice_buys_each_reply_once(caplog):
 
 @pytest.mark.parametrize("details", ["text", ["text"], [{"retryDelay": "soon"}], [{"violations": None}]])
 def test_an_error_of_an_unknown_shape_is_read_by_its_status(details):
-    assert gemini.classify(429, {"error": {"details": details}}) == ("busy", None)
+    assert services.classify(429, {"error": {"details": details}}) == ("busy", None)
 
 
 def test_a_service_that_is_down_stops_the_run():

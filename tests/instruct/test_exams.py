@@ -215,13 +215,16 @@ def test_the_label_exams_key_is_the_corporas_own(corpora):
         emotion = {"ANG": "ang", "HAP": "happ", "SAD": "sad", "05": "ang", "03": "happ", "04": "sad"}.get(
             emotion, "surpr"
         )
-        assert attribute != "level" or (emotion in instruction and level != "MD")
         return {
             "sex": instruction == INSTRUCTIONS["sex"][sex.lower()],
             "age": ("young" in instruction) == (years < 30),
             "emotion": emotion in instruction,
             "level": ("strong" in instruction) == (level in ("HI", "02")),
         }[attribute]
+
+    levels = exam[exam["topic"].str.endswith("level")]
+    assert all(fits(row.instruction, Path(row.path).stem, "emotion") for row in levels.itertuples())
+    assert len(levels) == 100 and not levels["path"].str.contains("_MD.", regex=False).any()
 
     key = [fits(row.instruction, Path(row.path).stem, row.topic.split()[1]) for row in exam.itertuples()]
     assert key == exam["expected"].tolist()

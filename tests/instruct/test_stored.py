@@ -29,7 +29,12 @@ def test_a_format_1_store_answers_without_a_request(flags):
     with FakeGemini(lambda call: "bought again") as server:
         assert main([*JUDGE, *server.flags(), *flags]) == 0
     assert not server.paths and read_trials("out.jsonl")["verdict"].tolist() == [1, 0]
-    assert flags or load(Path("out.jsonl")) == load(Path("judged.jsonl"))
+
+
+def test_a_format_1_store_gives_the_same_judged_file_again():
+    with FakeGemini(lambda call: "bought again") as server:
+        assert main([*JUDGE, *server.flags()]) == 0
+    assert load(Path("out.jsonl")) == load(Path("judged.jsonl"))
 
 
 def test_a_format_1_store_keeps_its_tokens_and_its_uncollected_job():

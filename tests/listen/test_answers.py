@@ -361,11 +361,17 @@ def perfect(call):
     return {"more": most, "most": most, "least": least}
 
 
+def test_a_perfect_model_puts_the_outer_alphas_at_the_ends_of_bws(small, tmp_path):
+    with FakeGemini(perfect) as server:
+        assert score(small, tmp_path / "out", "--judge", *server.flags()) == 0
+    rows = pd.read_csv(tmp_path / "out/summary.csv").query("rater == 'model'").set_index("at")
+    assert rows.value[["0", "1.5"]].tolist() == [-1, 1]
+
+
 @pytest.mark.parametrize(
-    ("model", "eit", "bws", "steady"),
-    [(perfect, 1, 1, 10), (lambda call: {"more": 1, "most": 1, "least": 2}, 0.5, None, 0)],
+    ("model", "eit", "steady"), [(perfect, 1, 10), (lambda call: {"more": 1, "most": 1, "least": 2}, 0.5, 0)]
 )
-def test_a_model_sits_each_trial_in_both_orders(small, tmp_path, capsys, model, eit, bws, steady):
+def test_a_model_answers_each_trial_in_both_orders(small, tmp_path, capsys, model, eit, steady):
     sheet = sheet_file(tmp_path / "a.json", small)
     with FakeGemini(model) as server:
         assert score(small, tmp_path / "out", "--judge", "--dry-run", *server.flags()) == 0
@@ -378,7 +384,6 @@ def test_a_model_sits_each_trial_in_both_orders(small, tmp_path, capsys, model, 
     summary = pd.read_csv(tmp_path / "out/summary.csv")
     rows = summary[summary.rater == "model"].set_index("at")
     assert set(rows.ruler) == {"model: fake-model-001"} and set(rows.value[rows.metric == "eit"]) == {eit}
-    assert bws is None or rows.value[["0", "1.5"]].tolist() == [-bws, bws]
     assert set(summary.value[(summary.rater == "people") & (summary.metric == "eit")]) == {1}
     assert pd.read_csv(tmp_path / "out/agreement.csv").set_index("question").value["more"] == eit
 
