@@ -17,6 +17,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..corpora.catalogue import TIERS
 from ..errors import NeedsSetup, PaperlibError
 from ..files import Destination
 from ..formats.table import suggest
@@ -24,7 +25,6 @@ from .part import MOVE, discard_draft, drafts_folder
 from .publish import check_paper, publish, publish_files
 from ..settings import Settings
 from ..study.measure import measure
-from ..study.tiers import TIERS
 
 log = logging.getLogger(__name__)
 

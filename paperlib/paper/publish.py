@@ -14,11 +14,11 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ..corpora.catalogue import TIERS
 from ..files import Destination, replacing, sha256
 from .part import MOVE, Draft, numbers_tex, read_drafts
 from ..report.document import render
 from ..report.tables import markdown_text
-from ..study.tiers import TIERS
 
 # %% ../../nbs/paper/publish.ipynb #a2eead11
 ORDER = (

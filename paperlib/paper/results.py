@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..corpora.catalogue import Tier
 from ..errors import PaperlibError
 from ..formats.table import naming, read_rows, suggest, to_numbers
 from .part import Sentence, sentence
@@ -31,7 +32,7 @@ from ..report.tier_tables import ANCHORS, DOUBTED, METRICS, digits_for, runaway_
 from ..settings import Settings
 from ..study.measure import is_control, measure
 from ..study.store import project_settings
-from ..study.tiers import Tier, tier_named
+from ..study.tiers import tier_named
 from ..study.training import with_seen
 
 # %% ../../nbs/paper/results.ipynb #1348a596

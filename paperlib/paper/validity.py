@@ -22,6 +22,7 @@ from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
 from ..audio import RATE, Wave, load
+from ..corpora.catalogue import TIERS
 from ..errors import PaperlibError
 from ..formats.ladder import clean_ladder
 from ..formats.scores import clean_scores, sign
@@ -44,9 +45,9 @@ from ..rulers.profiles import signatures
 from ..rulers.training import read_ratings
 from ..scoring.ladder import score_ladder
 from ..settings import Settings
-from ..study.measure import bench_for
+from ..study.measure import experiment_for
 from ..study.store import afresh, load_scores, refuse_stale, save_scores
-from ..study.tiers import TIERS, fault_of, require_models, sample_order, tier_items
+from ..study.tiers import fault_of, require_models, sample_order, tier_items
 from ..study.training import with_seen
 
 # %% ../../nbs/paper/validity.ipynb #85675b6c
@@ -200,7 +201,7 @@ def disturbed_scores(
 
     With the audio here, they are measured if `fresh`, lacking or stale. Without it, stale ones are refused.
     """
-    rulers = bench_for(LEVELLED_TIERS[0], settings, workers).rulers
+    rulers = experiment_for(LEVELLED_TIERS[0], settings, workers).rulers
     rankers = [ruler for ruler in rulers if ruler.column.startswith("ra_")]
     stored, now = load_scores(STORED_AS, settings), {"rulers": signatures(rankers), "systems": _SIGNED}
     signed = stored.attrs["signatures"] if stored is not None else {part: {} for part in now}

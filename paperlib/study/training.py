@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..corpora import esd
 from ..corpora.catalogue import CORPORA, needs
 from ..corpora.release import CLIPS, overlap, read_list, refuse_leaks, with_hashes, without_bad_pairs
 from ..errors import PaperlibError
@@ -27,7 +26,6 @@ from paperlib.study.store import (
     trains_anew,
 )
 from paperlib.study.tiers import (
-    TIERS,
     copy_at_hand,
     frozen_list,
     has_audio,
@@ -44,7 +42,7 @@ log = logging.getLogger(__name__)
 def _list_path(settings: Settings) -> Path:
     if trains_anew(settings):
         return scores_folder(settings) / "training.csv"
-    return frozen_list("crema_d", settings)
+    return frozen_list(settings.train, settings)
 
 
 def training_pairs(settings: Settings) -> pd.DataFrame:
@@ -72,7 +70,7 @@ def hashed_items(items: pd.DataFrame) -> pd.DataFrame:
 def audit(settings: Settings) -> pd.DataFrame:
     """A row for each tier whose items are known: what it shares with training. A shared clip is an error."""
     train, rows = training_pairs(settings), []
-    for tier in TIERS.values():
+    for tier in settings.tiers.values():
         if len(items := hashed_items(tier_items(tier, settings))):
             refuse_leaks(tier.id, train, items)
             emotions = set(items["emotion"]) - {"neutral"}
@@ -91,7 +89,7 @@ def _offered_pairs(settings: Settings) -> pd.DataFrame:
     copy = copy_at_hand(settings.train, settings)
     if (listed := listed_items("train", settings.train, copy, settings)) is not None:
         return listed
-    return copy[(copy["split"] == "train") & copy["speaker"].isin(esd.TRAINING_SPEAKERS)]
+    return copy[(copy["split"] == "train") & copy["speaker"].isin(CORPORA[settings.train].training_speakers)]
 
 
 def _model_files(settings: Settings) -> dict[str, Path]:
@@ -112,7 +110,7 @@ def _audited_pairs(offered: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     usable = with_hashes(without_bad_pairs(CORPORA[settings.train].title, offered))
     if usable.empty:
         raise PaperlibError(f"None of the {len(offered)} training pairs has two different, usable clips.")
-    for tier in TIERS.values():
+    for tier in settings.tiers.values():
         refuse_leaks(tier.id, usable, hashed_items(tier_items(tier, settings)))
     return usable
 

@@ -22,7 +22,14 @@ from ..errors import PaperlibError
 from ..formats.scores import score_columns
 from ..formats.table import to_text
 from ..settings import Settings
-from .measure import SAMPLED_COLUMNS, Bench, bench_for, merge_scores, relabelled, score_systems
+from paperlib.study.measure import (
+    SAMPLED_COLUMNS,
+    Experiment,
+    experiment_for,
+    merge_scores,
+    relabelled,
+    score_systems,
+)
 from paperlib.study.store import (
     ROW_KEY,
     SUMS,
@@ -33,7 +40,7 @@ from paperlib.study.store import (
     scores_folder,
     stale,
 )
-from .tiers import TIERS, fault_of, frozen_list, has_audio
+from .tiers import fault_of, has_audio, list_of
 from ..text import normalise
 
 log = logging.getLogger(__name__)
@@ -72,29 +79,31 @@ def compare_numbers(column: str, stored: pd.Series, again: pd.Series) -> tuple[l
     return faults, f"{gap.count()} clips, largest difference {gap.abs().max():.4f} (limit {tolerance:g})"
 
 # %% ../../nbs/study/verify.ipynb #a32ce07a
-def compare_transcripts(stored: pd.Series, again: pd.Series, language: str) -> tuple[list[str], str]:
+def compare_transcripts(stored: pd.Series, again: pd.Series, languages: pd.Series) -> tuple[list[str], str]:
     """As `compare_numbers`. Clips with no transcript on either side don't count."""
     said = stored.index[(stored != "") | (again != "")]
-    off = [clip for clip in said if normalise(stored[clip], language) != normalise(again[clip], language)]
+    off = [
+        clip for clip in said if len({normalise(text[clip], languages[clip]) for text in (stored, again)}) > 1
+    ]
     allowed = max(1, int(TRANSCRIPT_SHARE * len(said)))
     faults = [f"{clip} is stored as {stored[clip]!r} and is heard as {again[clip]!r}" for clip in off]
     return faults * (len(off) > allowed), f"{len(said)} clips, {len(off)} differ (limit {allowed})"
 
 
-def _compare(bench: Bench, stored: pd.DataFrame, again: pd.DataFrame) -> Iterator[Check]:
+def _compare(experiment: Experiment, stored: pd.DataFrame, again: pd.DataFrame) -> Iterator[Check]:
     stored = again[ROW_KEY].merge(stored, how="left").fillna({"transcript": "", "error": "not stored"})
     stored.index = again.index = _name(again) + " " + again["emotion"]
-    tier, failures = bench.tier.id, stored.index[(stored["error"] == "") != (again["error"] == "")]
+    tier, failures = experiment.tier.id, stored.index[(stored["error"] == "") != (again["error"] == "")]
     faults = [
         f"{clip} has the error {stored['error'][clip]!r}, and now {again['error'][clip]!r}"
         for clip in failures
     ]
     yield _verdict(tier, "sample: errors", faults, f"{len(again)} clips")
     for column in score_columns(again.columns.intersection(stored.columns)):
-        rows = again["item"].isin(bench.sampled) | (column not in SAMPLED_COLUMNS)
+        rows = again["item"].isin(experiment.sampled) | (column not in SAMPLED_COLUMNS)
         old, new = stored[column][rows], again[column][rows]
         if column == "transcript":
-            yield _verdict(tier, "sample: transcript", *compare_transcripts(old, new, bench.tier.language))
+            yield _verdict(tier, "sample: transcript", *compare_transcripts(old, new, again["language"]))
         else:
             yield _verdict(tier, f"sample: {column}", *compare_numbers(column, old, new))
 
@@ -109,54 +118,61 @@ def _drawn(items: pd.DataFrame, sampled: set[str], size: int, seed: int) -> pd.D
     return items.loc[chosen]
 
 
-def _sample(bench: Bench, stored: pd.DataFrame, items: pd.DataFrame, size: int, seed: int) -> Iterator[Check]:
-    tier, drawn = bench.tier, _drawn(items[items["item"].isin(stored["item"])], bench.sampled, size, seed)
+def _sample(
+    experiment: Experiment, stored: pd.DataFrame, items: pd.DataFrame, size: int, seed: int
+) -> Iterator[Check]:
+    tier, drawn = (
+        experiment.tier,
+        _drawn(items[items["item"].isin(stored["item"])], experiment.sampled, size, seed),
+    )
     if not has_audio(drawn):
         yield Check(tier.id, "sample", "not done", f"measuring again needs {tier.needs}")
         return
-    systems = [system for system in bench.systems if system in set(stored["system"].unique())]
+    systems = [system for system in experiment.systems if system in set(stored["system"].unique())]
     with TemporaryDirectory() as folder, caching_in(Path(folder)):
-        again = dict(score_systems(bench, dict.fromkeys(systems, drawn)))
+        again = dict(score_systems(experiment, dict.fromkeys(systems, drawn)))
     for system in systems:
         if system not in again:
             yield Check(tier.id, f"sample: {system}", "not done", "its audio is not on this machine")
     if again:
-        yield from _compare(bench, stored, reduce(merge_scores, again.values()))
+        yield from _compare(experiment, stored, reduce(merge_scores, again.values()))
 
 # %% ../../nbs/study/verify.ipynb #f45499ce
-def _incomplete(bench: Bench, stored: pd.DataFrame, items: pd.DataFrame) -> list[str]:
+def _incomplete(experiment: Experiment, stored: pd.DataFrame, items: pd.DataFrame) -> list[str]:
     faults = [f"{item} is labelled otherwise than in its list" for item in sorted(relabelled(stored, items))]
     measured = set(stored["system"].unique())
-    for system in bench.systems:
+    for system in experiment.systems:
         if system in measured:
-            lacking = items["item"][bench.unfinished(system, items, stored)]
+            lacking = items["item"][experiment.unfinished(system, items, stored)]
             faults += [f"{item} lacks an anchor, or scores of {system}" for item in lacking]
-        elif not bench.is_files(system):
+        elif not experiment.is_files(system):
             faults.append(f"{system} has no scores")
     return faults
 
 
-def _tier_checks(bench: Bench, size: int, seed: int) -> Iterator[Check]:
-    stored, tier = load_scores(bench.stored_as, bench.settings), bench.tier.id
+def _tier_checks(experiment: Experiment, size: int, seed: int) -> Iterator[Check]:
+    stored, tier = load_scores(experiment.stored_as, experiment.settings), experiment.tier.id
     if stored is None:
-        if frozen_list(bench.tier.corpus, bench.settings).exists():
+        if list_of(experiment.tier, experiment.settings).exists():
             yield Check(tier, "completeness", "not done", "the tier has no stored scores")
         return
     outdated = [
-        f"{name}: {how}" for part in stale(stored, bench.signatures).values() for name, how in part.items()
+        f"{name}: {how}"
+        for part in stale(stored, experiment.signatures).values()
+        for name, how in part.items()
     ]
     yield _verdict(tier, "signatures", outdated, "they fit the code and the settings")
     if outdated:
         return
-    items = bench.items
+    items = experiment.items
     if len(items):
-        yield _verdict(tier, "completeness", _incomplete(bench, stored, items), f"{len(items)} items")
-    yield from _sample(bench, stored, items, size, seed)
+        yield _verdict(tier, "completeness", _incomplete(experiment, stored, items), f"{len(items)} items")
+    yield from _sample(experiment, stored, items, size, seed)
 
 # %% ../../nbs/study/verify.ipynb #671a79fd
 def verify(
     settings: Settings | None = None,
-    tiers: Sequence[str] = tuple(TIERS),
+    tiers: Sequence[str] | None = None,
     size: int = 2,
     seed: int | None = None,
     workers: int | None = None,
@@ -165,14 +181,14 @@ def verify(
     settings, seed = settings or project_settings(), secrets.randbelow(10**9) if seed is None else seed
     if size < 1 or seed < 0:
         raise PaperlibError("The sample needs at least one item of each emotion, and a seed of 0 or more.")
-    folder = scores_folder(settings)
-    faults = checksum_faults(folder) if (folder / SUMS).exists() else [f"there is no {folder / SUMS}"]
+    sums = (folder := scores_folder(settings)) / SUMS
+    faults = checksum_faults(folder, settings.tiers) if sums.exists() else [f"there is no {sums}"]
     checks = [_verdict("all", "checksums", faults, f"every file fits {SUMS}")]
     if not faults:
         log.info("The sample's seed is %d.", seed)
-        for tier in tiers:
+        for tier in settings.tiers if tiers is None else tiers:
             # One process keeps its models from system to system, and the sample is small.
-            checks += _tier_checks(bench_for(tier, settings, workers or 1), size, seed)
+            checks += _tier_checks(experiment_for(tier, settings, workers or 1), size, seed)
     return pd.DataFrame(checks)
 
 

@@ -130,3 +130,31 @@ def test_a_folder_without_esd_is_refused(tmp_path):
         esd.items(tmp_path)
     with pytest.raises(PaperlibError, match="is not a folder"):
         esd.items(tmp_path / "ESD.zip")
+
+
+def test_the_split_of_bare_names_is_the_loaders(tmp_path):
+    items = esd.items(esd_tree(tmp_path)).set_index("source", drop=False)
+    shared = ["item", "speaker", "language", "emotion", "split"]
+    for split in (esd.esd_split(items), esd.esd_split(items, "source"), esd.esd_split(items[["source"]])):
+        pd.testing.assert_frame_equal(split[shared], items[shared])
+
+
+def test_the_split_needs_no_corpus():
+    split = esd.esd_split([r"C:\ESD\0011\Happy\0011_000720.WAV", Path("0001_000001.flac"), " 0020_001749 "])
+    assert split[["speaker", "emotion", "sentence", "split"]].to_numpy().tolist() == [
+        ["0011", "happy", 20, "test"],
+        ["0001", "neutral", 1, "evaluation"],
+        ["0020", "surprise", 349, "train"],
+    ]
+    assert len(esd.esd_split("0011_000720")) == 1 and esd.esd_split([]).empty
+
+
+@pytest.mark.parametrize("name", ["0021_000001", "0011_000000", "0011_001751", "11_720.wav", "", None])
+def test_a_name_that_esd_lacks_has_no_split(name):
+    with pytest.raises(PaperlibError, match=f"'{name}' is no clip of ESD"):
+        esd.esd_split(["0011_000720", name])
+
+
+def test_the_split_asks_which_column_holds_the_names():
+    with pytest.raises(PaperlibError, match="no column 'item'"):
+        esd.esd_split(pd.DataFrame({"file": ["0011_000720"], "mos": [3]}))

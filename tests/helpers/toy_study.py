@@ -11,7 +11,7 @@ from paperlib.formats.items import write_items
 from paperlib.rulers.base import Ruler
 from paperlib.rulers.ra import CallableRanker
 from paperlib.settings import load_settings
-from paperlib.study import measure as bench
+from paperlib.study import measure
 
 REPOSITORY = Path(__file__).parents[2]
 MODELS = """
@@ -42,7 +42,7 @@ class StandIn(Ruler):
 
 def use_stand_ins(monkeypatch):
     """Replace every model in the study's rulers, in this process. Returns the list of their calls."""
-    calls, make_rulers = [], bench.make_rulers
+    calls, make_rulers = [], measure.make_rulers
 
     def stand_ins(settings):
         return [
@@ -52,7 +52,7 @@ def use_stand_ins(monkeypatch):
             for ruler in make_rulers(settings)
         ]
 
-    monkeypatch.setattr(bench, "make_rulers", stand_ins)
+    monkeypatch.setattr(measure, "make_rulers", stand_ins)
     monkeypatch.setattr("paperlib.scoring.workers.default_workers", lambda *_: 1)
     monkeypatch.setattr("paperlib.systems.render.available_cores", lambda: 1)
     return calls

@@ -4,13 +4,14 @@ import pytest
 from helpers.toy_study import project
 from helpers.trees import esd_tree, hum
 
+from paperlib.corpora.catalogue import TIERS
 from paperlib.corpora.esd import TRAINING_SPEAKERS
 from paperlib.errors import PaperlibError
 from paperlib.files import package_data
 from paperlib.formats.scores import details_of
-from paperlib.study.measure import bench_for, measure
+from paperlib.study.measure import experiment_for, measure
 from paperlib.study.store import checksum_faults
-from paperlib.study.tiers import TIERS, tier_items
+from paperlib.study.tiers import tier_items
 from paperlib.study.training import audit, training_pairs, with_seen
 
 STUDY = "protocol = study\nalphas = 0, 1"
@@ -82,14 +83,14 @@ def test_a_copy_that_grows_is_trained_on_again(root, esd, trained):
     settings = project(root, STUDY, "reference = builtin")
     (esd / "0001" / "Sad" / "0001_001052.wav").write_bytes(b"")
     for _ in range(2):
-        bench_for("esd_en", settings)
+        experiment_for("esd_en", settings)
     assert [(name, len(items)) for name, items in trained] == [
         ("ra_is09", 7),
         ("ra_neural", 7),
         ("reference", 7),
     ]
     esd_tree(esd, speakers=["0020"], sentences=[2])
-    bench_for("esd_en", settings)
+    experiment_for("esd_en", settings)
     assert [len(items) for _, items in trained[3:]] == [11] * 3
     assert len(training_pairs(settings)) == 11
 
@@ -139,6 +140,6 @@ def test_the_audit_of_the_shipped_lists_needs_no_corpus(root):
 def test_real_training_gives_models_of_esds_emotions(root):
     esd_tree(root / "data" / "ESD", speakers=TRAINING_SPEAKERS[9:12], sentences=(2, 3))
     settings = project(root, STUDY, "reference = builtin", "ra_neural = toy_models:score")
-    signatures = bench_for("esd_en", settings, workers=1).signatures
+    signatures = experiment_for("esd_en", settings, workers=1).signatures
     for signature in (signatures["rulers"]["ra_is09"], signatures["systems"]["reference"]):
         assert details_of(signature)["emotions"] == "angry,happy,sad,surprise"

@@ -7,7 +7,7 @@ from helpers.toy_study import MODELS, project
 from helpers.trees import LFS_POINTER, hum
 
 from paperlib.errors import PaperlibError
-from paperlib.study.measure import bench_for, measure
+from paperlib.study.measure import experiment_for, measure
 from paperlib.study.store import record_checksums, save_scores
 from paperlib.study.verify import conclusion, verify
 
@@ -61,7 +61,7 @@ def test_altered_scores_fail_though_every_checksum_is_recomputed(root, ravdess, 
 
 def test_under_a_sample_its_items_are_always_drawn(root, ravdess, measured):
     settings = project(root, "alphas = 0, 1\nsample = 1")
-    inside = measured["item"].isin(bench_for("ravdess", settings).sampled)
+    inside = measured["item"].isin(experiment_for("ravdess", settings).sampled)
     save_scores("ravdess", measured.assign(mos=measured["mos"].where(inside)), settings)
     assert not failures(verify(settings, ["ravdess"], size=1))
     assert "completeness" in failures(checked(root))
