@@ -1,4 +1,4 @@
-"""Check the reference converter on training actors that it has not heard, by acoustic measures alone.
+"""Check the reference converter on training actors that it was not trained on, by acoustic measures alone.
 
     python benchmarks/converter.py [--pairs 20] [--perturbed 4]
 
@@ -23,7 +23,7 @@ from paperlib.files import data_dir
 from paperlib.formats.items import training_rows
 from paperlib.systems.reference import Reference
 from paperlib.systems.training import TEMPO, align, compare, strength, train_converter
-from paperlib.systems.world import Sketch, analyse, background, cepstrum
+from paperlib.systems.world import VoiceFeatures, analyse, background, cepstrum
 
 ALPHAS = [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]
 MIN_RISING = 0.9
@@ -56,11 +56,11 @@ PERTURBATIONS: dict[str, Callable[[Wave], Wave]] = {
 }
 
 
-def sketch(wave: Wave) -> Sketch:
-    return Sketch.of(analyse(stored(wave)))
+def features_of(wave: Wave) -> VoiceFeatures:
+    return VoiceFeatures.of(analyse(stored(wave)))
 
 
-def distances(ours: Sketch, neutral: Sketch) -> dict[str, float]:
+def distances(ours: VoiceFeatures, neutral: VoiceFeatures) -> dict[str, float]:
     """How far a clip lies from the real neutral recording. The spectral distance leaves level out."""
     theirs, matches = align(neutral, ours)
     vowels = neutral.core[theirs]
@@ -74,15 +74,15 @@ def distances(ours: Sketch, neutral: Sketch) -> dict[str, float]:
     }
 
 
-def knob(converter: Reference, wave: Wave, emotion: str) -> tuple[list[Sketch], dict[str, float]]:
+def knob(converter: Reference, wave: Wave, emotion: str) -> tuple[list[VoiceFeatures], dict[str, float]]:
     """A ladder, analysed afresh, and how it moves along its emotion's mean displacement."""
     start = time.process_time()
     clips = converter.convert(stored(wave), emotion, ALPHAS)
     seconds = (time.process_time() - start) / len(ALPHAS)
-    sketches, model = [sketch(clip) for clip in clips], converter.model_for(emotion)
-    traits = np.array([compare(each, sketches[ALPHAS.index(1)]).traits for each in sketches])
+    ladder, model = [features_of(clip) for clip in clips], converter.model_for(emotion)
+    traits = np.array([compare(each, ladder[ALPHAS.index(1)]).traits for each in ladder])
     steps = np.diff(strength(traits, model.mean, model.scale))
-    return sketches, {
+    return ladder, {
         "steps rising": (steps > 0).mean(),
         "mean step": steps.mean(),
         "level at 1 (dB)": loudness(clips[ALPHAS.index(1)]) - loudness(wave),
@@ -94,10 +94,10 @@ def measure(converter: Reference, sample: pd.DataFrame, perturbed: int) -> tuple
     """A row for each clip's distances, and one for each ladder."""
     far, ladders = [], []
     for row in sample.assign(place=sample.groupby("emotion").cumcount()).itertuples():
-        wave, neutral = load(row.source), sketch(load(row.neutral))
-        sketches, moves = knob(converter, wave, row.emotion)
+        wave, neutral = load(row.source), features_of(load(row.neutral))
+        ladder, moves = knob(converter, wave, row.emotion)
         ladders.append({"input": "as recorded", "emotion": row.emotion, **moves})
-        clips = {"real": sketch(wave)} | {f"alpha {at}": sketches[ALPHAS.index(at)] for at in (1, 0.5, 0)}
+        clips = {"real": features_of(wave)} | {f"alpha {at}": ladder[ALPHAS.index(at)] for at in (1, 0.5, 0)}
         far += [
             {"emotion": row.emotion, "clip": at, **distances(clip, neutral)} for at, clip in clips.items()
         ]
@@ -126,8 +126,8 @@ def main() -> int:
     sample = items[held_out].groupby("emotion").sample(args.pairs, random_state=0)
     far, ladders = measure(converter, sample, args.perturbed)
     far, ladders = means(far, ["emotion", "clip"]), means(ladders, ["input", "emotion"])
-    taught, heard = items["speaker"][~held_out].nunique(), sample["speaker"].nunique()
-    print(f"Trained on {taught} actors, and checked on {heard} others.")
+    trained, checked = items["speaker"][~held_out].nunique(), sample["speaker"].nunique()
+    print(f"Trained on {trained} actors, and checked on {checked} others.")
     print(far.round(2).to_string(), ladders.round(3).to_string(), sep="\n\n")
     # Sad pitch gets no nearer to neutral (docs/converter.md), so it is printed but not checked.
     pitch, level = far["pitch (st)"].unstack().drop("sad"), far["level (dB)"].unstack()

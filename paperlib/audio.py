@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['STRAY', 'CONTAINERS', 'Samples', 'PADDING_SECONDS', 'Wave', 'RATE', 'MIN_SECONDS', 'MAX_SECONDS', 'SUFFIXES',
            'HEADROOM', 'READING', 'LARGE_BYTES', 'cut_short', 'Container', 'identify', 'is_exact', 'check_length',
-           'Decoded', 'read_samples', 'to_wave', 'Sound', 'read_sound', 'decode', 'open_clip', 'load', 'save',
-           'read_clip', 'fingerprint', 'check_speech', 'frame_power', 'loudness', 'world_vocoder']
+           'decode_part', 'to_wave', 'Sound', 'read_sound', 'decode', 'open_clip', 'load', 'save', 'read_clip',
+           'fingerprint', 'check_speech', 'frame_power', 'loudness', 'world_vocoder']
 
 # %% ../nbs/audio.ipynb #e76b2bed
 import hashlib
@@ -102,9 +102,7 @@ def _wav(wav: bytes, later: int) -> bytes:
     if 0 < size < _UNKNOWN_SIZE and size != held + later:  # a first header may count the later parts
         raise cut_short(f"its header states {size:,} bytes of audio, and it holds {held:,}")
     end = tags.start() if (tags := _INFO.search(wav, start)) else len(wav)
-    block = (
-        int.from_bytes(wav[:start][chunks[b"fmt "][0] + 12 :][:2], "little") or 1
-    )  # bytes for all channels
+    block = int.from_bytes(wav[:start][chunks[b"fmt "][0] + 12 :][:2], "little") or 1  # nBlockAlign
     if (end - start) % block > (block % 2 and not wav[end - 1]):  # an odd size is padded with a zero
         raise cut_short("it stops within a sample")
     if size >= _UNKNOWN_SIZE and not tags:
@@ -371,7 +369,7 @@ def _decoded_frames(track: Any) -> Any:
 PADDING_SECONDS = {"ogg": 0.15, "webm": 0.15, "mp4": 0.15}
 
 
-def _runs(part: bytes, container: Container, before: float, limit: float) -> list[tuple[Samples, int]]:
+def decode_part(part: bytes, container: Container, before: float, limit: float) -> list[tuple[Samples, int]]:
     """A part's samples, one run for each rate and channel count. `before` is the earlier parts' seconds."""
     runs, seconds, padding = [], 0.0, PADDING_SECONDS.get(container.name, 1e-6)
     with _track(io.BytesIO(part), container) as track:
@@ -389,47 +387,14 @@ def _runs(part: bytes, container: Container, before: float, limit: float) -> lis
         raise cut_short(f"its header states {stated:.2f} s, and {seconds:.2f} s can be read")
     return runs
 
-# %% ../nbs/audio.ipynb #4784e455
-@dataclass(frozen=True)
-class Decoded:
-    """A file's samples, in runs of one rate. `mended` says that its bytes had to be split or patched."""
-
-    container: str
-    runs: list[tuple[Samples, int]]
-    mended: bool
-
-
-def read_samples(file: BinaryIO, max_seconds: float) -> Decoded:
-    """All the samples of an open file. Raises `ClipError` if it is corrupt or too long."""
-    check_length(file, max_seconds)
-    container, data = identify(file), file.read()
-    parts, runs, seconds = container.parts(data), list[tuple[Samples, int]](), 0.0
-    for part in parts:
-        for samples, rate in _runs(part, container, seconds, max_seconds):
-            runs.append((samples, rate))
-            seconds += len(samples) / rate
-    return Decoded(container.name, runs, len(parts) > 1 or parts[0] not in data)
-
 # %% ../nbs/audio.ipynb #7f4dd28c
 Wave = NDArray[np.float32]
 
 RATE = 16_000
 MIN_SECONDS = 0.325
 MAX_SECONDS = 600.0
-SUFFIXES = (
-    ".wav",
-    ".flac",
-    ".aiff",
-    ".aif",
-    ".mp3",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".m4a",
-    ".aac",
-    ".webm",
-    ".mp4",
-)
+_LOSSLESS = (".wav", ".flac", ".aiff", ".aif")
+SUFFIXES = (*_LOSSLESS, ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".webm", ".mp4")
 
 # %% ../nbs/audio.ipynb #0503c233
 def _polarities(samples: Samples) -> NDArray[np.float32]:
@@ -477,16 +442,22 @@ class Sound:
 
 def read_sound(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Sound:
     """The sound in an open audio file. Raises `ClipError` if it is corrupt or too long."""
-    decoded = read_samples(file, max_seconds)
-    waves, mended = [np.zeros(0, np.float32)], decoded.mended
-    for (rate, _), runs in groupby(decoded.runs, lambda run: (run[1], run[0].shape[1])):
+    check_length(file, max_seconds)
+    container, data = identify(file), file.read()
+    parts, decoded, seconds = container.parts(data), list[tuple[Samples, int]](), 0.0
+    for part in parts:
+        for samples, rate in decode_part(part, container, seconds, max_seconds):
+            decoded.append((samples, rate))
+            seconds += len(samples) / rate
+    waves, mended = [np.zeros(0, np.float32)], len(parts) > 1 or parts[0] not in data
+    for (rate, _), runs in groupby(decoded, lambda run: (run[1], run[0].shape[1])):
         first, *rest = (samples for samples, _ in runs)
         wave, changed = to_wave(np.concatenate([first, *rest]) if rest else first, rate)
         if (peak := _peak(wave)) > HEADROOM:
             raise ClipError("corrupt", f"its samples reach {peak:.3g}, and full scale is 1")
         waves.append(wave)
         mended |= changed
-    return Sound(np.concatenate(waves), decoded.container, mended)
+    return Sound(np.concatenate(waves), container.name, mended)
 
 
 def decode(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Wave:

@@ -21,7 +21,14 @@ from .formats.ladder import COLUMNS, read_ladder, write_ladder
 from .formats.table import to_text
 from .settings import Settings
 from .systems.reference import Reference, check_alphas
-from .systems.render import UNREADABLE, ClipFolder, content, empty_ladder, item_facts, render
+from paperlib.systems.render import (
+    UNREADABLE,
+    ClipFolder,
+    empty_ladder,
+    item_facts,
+    render,
+    source_fingerprint,
+)
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +56,8 @@ def _numbered(stem: str) -> Iterator[str]:
 
 def _is_same(row: dict[Any, Any], source: Path, emotion: str) -> bool:
     """Whether a row is of this recording. After a move its path may lead nowhere, but its hash fits."""
-    listed = Path(row["source"])
-    moved = not listed.exists() and source.exists() and row["source_fingerprint"] == content(str(source))
+    listed, stored = Path(row["source"]), row["source_fingerprint"]
+    moved = not listed.exists() and source.exists() and stored == source_fingerprint(str(source))
     return bool(row["emotion"] == emotion and (moved or listed.resolve() == source.resolve()))
 
 
@@ -152,7 +159,7 @@ def convert(
     items = items.assign(
         item=_named(zip(items["item"], items["source"], items["emotion"], strict=True), earlier),
         weights=converter.digest,
-        source_fingerprint=items["source"].map(content),
+        source_fingerprint=items["source"].map(source_fingerprint),
     )
     alphas = [*alphas, *_outdated_alphas(items, earlier[earlier["system"] == system])]
     items = item_facts(items)

@@ -28,11 +28,8 @@ def data_dir() -> Path:
 
 def cache_dir() -> Path:
     """The folder of cached scores and audio: `PAPERLIB_CACHE`, or the user's cache folder."""
-    return (
-        Path(os.environ.get("PAPERLIB_CACHE") or platformdirs.user_cache_dir("paperlib"))
-        .expanduser()
-        .absolute()
-    )
+    folder = os.environ.get("PAPERLIB_CACHE") or platformdirs.user_cache_dir("paperlib")
+    return Path(folder).expanduser().absolute()
 
 
 def package_data(name: str) -> Path:

@@ -7,14 +7,14 @@ __all__ = ['names_callable', 'code_digest', 'import_callable']
 
 # %% ../nbs/plugins.ipynb #5007b315
 import ast
+import compileall
 import hashlib
 import importlib
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source, find_spec, resolve_name
 from operator import attrgetter
 from pathlib import Path
@@ -73,17 +73,21 @@ def _own_modules(module: str, folder: Path) -> dict[str, Path]:
     """`module` and what it imports from `folder`. Among installed libraries, only its own package counts."""
     scope = module.partition(".")[0] if _is_installed(folder) else None
     found: dict[str, Path] = {}
-    waiting, seen = [module], {""}
+    waiting = [module]
     while waiting:
         name = waiting.pop()
         top = name.partition(".")[0]
-        if name not in seen and top != "paperlib" and scope in (None, top):
-            seen.add(name)
+        if name not in found and top not in ("", "paperlib") and scope in (None, top):
             waiting.append(name.rpartition(".")[0])
             if file := _source(name, folder):
                 found[name] = file
                 waiting.extend(_imported(file, name))
     return found
+
+
+def _digest(files: Mapping[str, Path]) -> str:
+    sources = (files[name].read_bytes().replace(b"\r\n", b"\n") for name in sorted(files))
+    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:16]
 
 
 def code_digest(spec: str, root: Path | str = ".") -> str:
@@ -92,13 +96,7 @@ def code_digest(spec: str, root: Path | str = ".") -> str:
     files = _own_modules(module, folder)
     if module not in files:
         raise PaperlibError(f"{spec}: there is no source file for '{module}' in {folder} or on Python's path")
-    return _digest([files[name] for name in sorted(files)])
-
-
-def _digest(files: Sequence[Path]) -> str:
-    return hashlib.sha256(
-        b"\0".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)
-    ).hexdigest()[:16]
+    return _digest(files)
 
 # %% ../nbs/plugins.ipynb #0ff2a347
 _imported_as: dict[str, tuple[Path, str]] = {}
@@ -106,14 +104,12 @@ _imported_as: dict[str, tuple[Path, str]] = {}
 
 def _forget_if_edited(module: str, folder: Path) -> None:
     files = _own_modules(module, folder)
-    state = (folder, _digest(list(files.values())))
+    state = (folder, _digest(files))
     if _imported_as.get(module) != state:
         for name, file in files.items():
             sys.modules.pop(name, None)
-            loader = SourceFileLoader(name, str(file))
-            with suppress(OSError, SyntaxError):  # importing names the fault
-                if loader.get_code(name) != loader.source_to_code(file.read_bytes(), str(file)):
-                    Path(cache_from_source(str(file))).unlink()
+            if Path(cache_from_source(str(file))).exists():
+                compileall.compile_file(file, force=True, quiet=2)
         importlib.invalidate_caches()
         _imported_as[module] = state
 
@@ -127,9 +123,8 @@ def import_callable(spec: str, root: Path | str = ".") -> Callable[..., Any]:
     try:
         function: Callable[..., Any] = attrgetter(spec.rpartition(":")[2])(importlib.import_module(module))
     except Exception as error:
-        raise PaperlibError(
-            f"{spec} can't be imported from {folder}: {type(error).__name__}: {error}"
-        ) from None
+        cause = f"{type(error).__name__}: {error}"
+        raise PaperlibError(f"{spec} can't be imported from {folder}: {cause}") from None
     if not callable(function):
         raise PaperlibError(f"{spec} is not a function")
     return function

@@ -11,7 +11,7 @@ import soxr
 from helpers.encoded import FORMATS, encoded, sweep, with_size, written
 
 from paperlib import audio
-from paperlib.audio import RATE, read_samples
+from paperlib.audio import RATE, decode_part, identify
 from paperlib.builder.filters import find_recordings
 from paperlib.corpora.release import clips_by_stem, read_list
 from paperlib.errors import ClipError
@@ -80,7 +80,7 @@ def test_many_channels():
 @pytest.mark.parametrize("seconds", [0.4, 1, 1.3, 9])
 def test_vorbis_ends_where_it_was_written_to(rate, seconds):
     data = written(sweep(seconds, rate), rate, format="OGG")
-    [(samples, _)] = read_samples(io.BytesIO(data), 10).runs
+    [(samples, _)] = decode_part(data, identify(io.BytesIO(data)), before=0, limit=10)
     assert np.abs(samples[:, 0] - soundfile.read(io.BytesIO(data))[0]).max() < 1e-5
 
 

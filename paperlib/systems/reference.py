@@ -42,8 +42,8 @@ from paperlib.systems.world import (
     ORDER,
     SPEECH_BANDS,
     Array,
-    Sketch,
     Voice,
+    VoiceFeatures,
     analyse,
     cepstrum,
     contour,
@@ -52,8 +52,8 @@ from paperlib.systems.world import (
 )
 
 # %% ../../nbs/systems/reference.ipynb #35ecbea4
-def _pitch(sketch: Sketch, change: Array) -> Array:
-    parts = contour(sketch)
+def _pitch(features: VoiceFeatures, change: Array) -> Array:
+    parts = contour(features)
     accents, tremor = np.exp(change[[ACCENTS, TREMOR]].clip(-2, 1))
     trend = parts.basis @ (parts.trend + change[TREND])
     return np.asarray(trend + accents * parts.accents + tremor * parts.tremor)
@@ -74,35 +74,35 @@ def _slide(decibels: Array, shift: Array) -> Array:
     return np.asarray(decibels[:, below] * (below + 1 - origin) + decibels[:, below + 1] * (origin - below))
 
 
-def _envelope(voice: Voice, sketch: Sketch, change: Array, detail: Array) -> Array:
-    room = np.minimum(10 ** (_from_bands(sketch.room) / 10), 0.8 * voice.envelope)
-    broad = _from_bands(cepstrum(sketch.spectrum, ORDER) @ COSINES[:ORDER])
-    speech = _slide(10 * np.log10(voice.envelope - room) - broad, change[FORMANTS]) + broad
+def _envelope(voice: Voice, features: VoiceFeatures, change: Array, detail: Array) -> Array:
+    noise = np.minimum(10 ** (_from_bands(features.noise) / 10), 0.8 * voice.envelope)
+    broad = _from_bands(cepstrum(features.spectrum, ORDER) @ COSINES[:ORDER])
+    speech = _slide(10 * np.log10(voice.envelope - noise) - broad, change[FORMANTS]) + broad
     gain = _from_bands((change[SPECTRUM] @ COSINES[:ORDER] + detail).clip(-40, 40))
-    spare = max((sketch.spectrum - sketch.room)[SPEECH_BANDS].mean() - CLEARANCE, 0)
+    spare = max((features.spectrum - features.noise)[SPEECH_BANDS].mean() - CLEARANCE, 0)
     hush = min(spare + change[LEVEL], 0)
-    return np.asarray(np.exp((speech + gain) * (np.log(10) / 10)) + room * 10 ** (hush / 10))
+    return np.asarray(np.exp((speech + gain) * (np.log(10) / 10)) + noise * 10 ** (hush / 10))
 
 # %% ../../nbs/systems/reference.ipynb #bdceea60
-def _timeline(sketch: Sketch, change: Array) -> Array:
+def _timeline(features: VoiceFeatures, change: Array) -> Array:
     """For each new frame, its place among the old ones."""
-    spoken = sketch.kind < 2
+    spoken = features.kind < 2
     inside = np.maximum.accumulate(spoken) & np.maximum.accumulate(spoken[::-1])[::-1]
-    stretch = np.exp(ndimage.gaussian_filter1d(change[TEMPO].clip(-1, 1)[sketch.kind] * inside, 2))
+    stretch = np.exp(ndimage.gaussian_filter1d(change[TEMPO].clip(-1, 1)[features.kind] * inside, 2))
     starts = np.cumsum(stretch) - stretch
     return np.interp(np.arange(round(starts[-1]) + 1), starts, np.arange(len(starts)))
 
 # %% ../../nbs/systems/reference.ipynb #2b122798
-def move(voice: Voice, sketch: Sketch, displacement: Displacement, amount: float) -> Voice:
+def move(voice: Voice, features: VoiceFeatures, displacement: Displacement, amount: float) -> Voice:
     """The voice moved by `amount` times the displacement: -1 takes the emotion away, 0 changes nothing."""
     change = amount * displacement.traits
-    places = _timeline(sketch, change)
+    places = _timeline(features, change)
     frames = places.round().astype(int)
     breath = 10 ** (change[BREATH] * np.interp(HERTZ, [0, 3000, 8000], [0, 1, 0]) / 20)
     return Voice(
-        np.interp(places, np.arange(len(voice.pitch)), _pitch(sketch, change)),
+        np.interp(places, np.arange(len(voice.pitch)), _pitch(features, change)),
         voice.voiced[frames],
-        _envelope(voice, sketch, change, amount * displacement.detail)[frames],
+        _envelope(voice, features, change, amount * displacement.detail)[frames],
         np.minimum(voice.aperiodicity[frames] * breath, 1),
     )
 
@@ -143,6 +143,6 @@ class Reference(System):
     def convert(self, wave: Wave, emotion: str, alphas: Sequence[float]) -> list[Wave]:
         check_alphas(alphas)
         voice = analyse(wave)
-        sketch = Sketch.of(voice)
-        displacement = predict(self.model_for(emotion), sketch)
-        return [synthesise(move(voice, sketch, displacement, alpha - 1)) for alpha in alphas]
+        features = VoiceFeatures.of(voice)
+        displacement = predict(self.model_for(emotion), features)
+        return [synthesise(move(voice, features, displacement, alpha - 1)) for alpha in alphas]

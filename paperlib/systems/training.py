@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['log', 'TREND', 'ACCENTS', 'TREMOR', 'TEMPO', 'BREATH', 'TRAITS', 'FORMANTS', 'SPECTRUM', 'LEVEL', 'STRIDE', 'Index',
-           'SOUNDS', 'DETAIL_ORDER', 'MAX_DETAIL', 'LOWEST_PITCH', 'PENALTIES', 'DELIVERY', 'SHAPES', 'KIND', 'FORMAT',
-           'POOLED', 'MAX_BYTES', 'Lesson', 'MIN_PAIRS', 'Difference', 'warp_path', 'align', 'compare', 'Model',
+           'SOUNDS', 'DETAIL_ORDER', 'MAX_DETAIL', 'LOWEST_PITCH', 'PENALTIES', 'DELIVERY', 'SHAPES', 'TrainingPair',
+           'KIND', 'FORMAT', 'POOLED', 'MAX_BYTES', 'MIN_PAIRS', 'Difference', 'warp_path', 'align', 'compare', 'Model',
            'Displacement', 'ridge', 'strength', 'fit', 'predict', 'write_weights', 'read_weights', 'paired',
            'train_converter']
 
@@ -13,11 +13,11 @@ __all__ = ['log', 'TREND', 'ACCENTS', 'TREMOR', 'TEMPO', 'BREATH', 'TRAITS', 'FO
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ from paperlib.systems.world import (
     ORDER,
     PROSODY,
     Array,
-    Sketch,
+    VoiceFeatures,
     analyse,
     cepstrum,
     contour,
@@ -63,12 +63,12 @@ LEVEL = SPECTRUM.start
 
 @dataclass(frozen=True)
 class Difference:
-    """One pair's traits; and for every other matched frame, its cues, detail in dB, and trust from 0 to 1."""
+    """One pair's traits; and for every other matched frame, its cues, detail in dB, and confidence (0-1)."""
 
     traits: Array
     cues: Array
     detail: Array
-    trust: Array
+    confidence: Array
 
 # %% ../../nbs/systems/training.ipynb #1423d897
 STRIDE = 4
@@ -89,23 +89,23 @@ def warp_path(cost: Array) -> Index:
     return path
 
 # %% ../../nbs/systems/training.ipynb #ffc59655
-def _sounds(sketch: Sketch) -> Array:
-    sounds = cepstrum(ndimage.gaussian_filter1d(sketch.bands, 1.5, axis=0), 13)
-    spoken = sounds[sketch.speech | sketch.tonal]
+def _sounds(features: VoiceFeatures) -> Array:
+    sounds = cepstrum(ndimage.gaussian_filter1d(features.bands, 1.5, axis=0), 13)
+    spoken = sounds[features.speech | features.tonal]
     sounds = sounds - spoken.mean(axis=0)
     sounds[:, 0] /= 2
     return np.asarray(sounds / (spoken.var(axis=0) + 0.01) ** 0.25)
 
 
-def align(sketch: Sketch, other: Sketch) -> tuple[Index, Index]:
+def align(features: VoiceFeatures, other: VoiceFeatures) -> tuple[Index, Index]:
     """Every fourth frame of a recording's speech, and the frame of `other` that says the same."""
-    first, last = np.flatnonzero(sketch.tonal)[[0, -1]]
+    first, last = np.flatnonzero(features.tonal)[[0, -1]]
     frames = np.arange(first, last + 1, STRIDE)[: len(other.pitch)]
-    return frames, warp_path(cdist(_sounds(sketch)[frames], _sounds(other)))
+    return frames, warp_path(cdist(_sounds(features)[frames], _sounds(other)))
 
 # %% ../../nbs/systems/training.ipynb #0f8132c9
-def _tempo(sketch: Sketch, frames: Index, matches: Index) -> Array:
-    kinds, steps = sketch.kind[frames[:-1]], np.diff(matches) / STRIDE
+def _tempo(features: VoiceFeatures, frames: Index, matches: Index) -> Array:
+    kinds, steps = features.kind[frames[:-1]], np.diff(matches) / STRIDE
     own, other = np.bincount(kinds, minlength=3), np.bincount(kinds, steps, minlength=3)
     return np.asarray(np.log((own + 3) / (other + 3 * (steps.sum() + 1) / (len(steps) + 1))))
 
@@ -115,37 +115,37 @@ def _peaks(bands: Array) -> Array:
     return np.asarray(ndimage.gaussian_filter1d(bands, 0.8) - ndimage.gaussian_filter1d(bands, 5))
 
 
-def _formant_shift(difference: Array, middle: Array, trust: Array) -> tuple[Array, Array]:
+def _formant_shift(difference: Array, middle: Array, confidence: Array) -> tuple[Array, Array]:
     """The shift in each formant region, and the part of `difference` that it explains."""
     slopes = -np.gradient(_peaks(middle), axis=1)[..., None] * formant_regions(CENTRES)
-    weighted = slopes * trust[..., None]
+    weighted = slopes * confidence[..., None]
     normal = np.tensordot(weighted, slopes, ((0, 1), (0, 1))) + 20 * np.eye(3)
     shift = np.linalg.solve(normal, np.tensordot(_peaks(difference), weighted))
     return shift, slopes @ shift
 
 # %% ../../nbs/systems/training.ipynb #095c6df2
-def _without_room(sketch: Sketch, frames: Index) -> Array:
-    power = 10 ** (ndimage.gaussian_filter1d(sketch.bands, 1.5, axis=0)[frames] / 10)
-    return np.asarray(10 * np.log10(np.maximum(power - 10 ** (sketch.room / 10), 0.2 * power)))
+def _denoised(features: VoiceFeatures, frames: Index) -> Array:
+    power = 10 ** (ndimage.gaussian_filter1d(features.bands, 1.5, axis=0)[frames] / 10)
+    return np.asarray(10 * np.log10(np.maximum(power - 10 ** (features.noise / 10), 0.2 * power)))
 
 # %% ../../nbs/systems/training.ipynb #8884eca7
-def compare(emotional: Sketch, neutral: Sketch) -> Difference:
+def compare(emotional: VoiceFeatures, neutral: VoiceFeatures) -> Difference:
     """How an emotional recording differs from its neutral one."""
     there, back = align(emotional, neutral), align(neutral, emotional)
     tempo = (_tempo(emotional, *there) - _tempo(neutral, *back)) / 2
     ours, theirs = np.r_[there[0], back[1]], np.r_[there[1], back[0]]
-    first, second = _without_room(emotional, ours), _without_room(neutral, theirs)
+    first, second = _denoised(emotional, ours), _denoised(neutral, theirs)
     difference, middle = first - second, (first + second) / 2
     core = 1e-6 + emotional.core[ours] / 2 + neutral.core[theirs] / 2
     quieter = middle - np.abs(np.average(difference, 0, core)) / 2
-    trust = ((quieter - (emotional.room + neutral.room) / 2) / 8).clip(0.001, 1)
-    shift, shifted = _formant_shift(difference, middle, trust * core[:, None])
-    spectrum = cepstrum(np.average(difference, 0, trust * core[:, None]), ORDER)
+    confidence = ((quieter - (emotional.noise + neutral.noise) / 2) / 8).clip(0.001, 1)
+    shift, shifted = _formant_shift(difference, middle, confidence * core[:, None])
+    spectrum = cepstrum(np.average(difference, 0, confidence * core[:, None]), ORDER)
     breath = emotional.breath[emotional.core].mean() - neutral.breath[neutral.core].mean()
     traits = np.r_[contour(emotional).traits - contour(neutral).traits, tempo, breath, shift, spectrum]
     cues = (frame_cues(emotional)[ours] + frame_cues(neutral)[theirs]) / 2
     detail = difference - shifted - spectrum @ COSINES[:ORDER]
-    halved: list[NDArray[Any]] = [rows[::2].astype(np.float32) for rows in (cues, detail, trust)]
+    halved: list[NDArray[Any]] = [rows[::2].astype(np.float32) for rows in (cues, detail, confidence)]
     return Difference(traits, *halved)
 
 # %% ../../nbs/systems/training.ipynb #01d21d88
@@ -159,28 +159,20 @@ DELIVERY = np.arange(TRAITS) != LEVEL  # the traits that a volume control leaves
 
 @dataclass(frozen=True)
 class Model:
-    """What the training pairs of one emotion taught."""
+    """The converter's weights for one emotion, each with its shape."""
 
-    cue_mean: Array
-    cue_scale: Array
-    slopes: Array  # standardised cues to traits
-    mean: Array  # the mean pair's traits
-    scale: Array  # and their standard deviations
-    scatter: Array  # the standard deviation of the pairs' strengths
-    sounds: Array  # centres of the kinds of sound, in frame cues
-    detail: Array  # a frame's design row to the cepstrum of its detail
+    cue_mean: Annotated[Array, (CUES,)]
+    cue_scale: Annotated[Array, (CUES,)]
+    slopes: Annotated[Array, (CUES, TRAITS)]  # standardised cues to traits
+    mean: Annotated[Array, (TRAITS,)]  # the mean pair's traits
+    scale: Annotated[Array, (TRAITS,)]  # and their standard deviations
+    scatter: Annotated[Array, ()]  # the standard deviation of the pairs' strengths
+    sounds: Annotated[Array, (SOUNDS, FRAME_CUES)]  # centres of the kinds of sound, in frame cues
+    detail: Annotated[Array, (PROSODY + SOUNDS, DETAIL_ORDER)]  # a design row to its detail's cepstrum
 
 
-SHAPES: dict[str, tuple[int, ...]] = {
-    "cue_mean": (CUES,),
-    "cue_scale": (CUES,),
-    "slopes": (CUES, TRAITS),
-    "mean": (TRAITS,),
-    "scale": (TRAITS,),
-    "scatter": (),
-    "sounds": (SOUNDS, FRAME_CUES),
-    "detail": (PROSODY + SOUNDS, DETAIL_ORDER),
-}
+SHAPES = {name: hint.__metadata__[0] for name, hint in Model.__annotations__.items()}
+TrainingPair = tuple[Array, Difference]  # an emotional recording's cues, and how it differs from neutral
 
 
 @dataclass(frozen=True)
@@ -203,13 +195,13 @@ def _design(frames: Array, sounds: Array) -> Array:
 
 
 def _fit_detail(pairs: Sequence[Difference]) -> tuple[Array, Array]:
-    frames, detail, trust = (
+    frames, detail, confidence = (
         np.concatenate([getattr(pair, part) for pair in pairs], dtype=float)
-        for part in ("cues", "detail", "trust")
+        for part in ("cues", "detail", "confidence")
     )
     sounds, _ = kmeans2(frames[:: 1 + len(frames) // 20_000], SOUNDS, minit="++", rng=0)
     design = _design(frames, sounds)
-    by_band = [ridge(design, band, 30, weights) for band, weights in zip(detail.T, trust.T, strict=True)]
+    by_band = [ridge(design, band, 30, weights) for band, weights in zip(detail.T, confidence.T, strict=True)]
     return sounds, cepstrum(np.column_stack(by_band), DETAIL_ORDER)
 
 # %% ../../nbs/systems/training.ipynb #e2e05780
@@ -219,9 +211,10 @@ def strength(traits: Array, mean: Array, scale: Array) -> Array:
     return np.asarray(traits @ direction / (mean @ direction + 1e-9))
 
 
-def fit(recording_cues: Array, pairs: Sequence[Difference]) -> Model:
-    """A model from the cues of emotional recordings, a row each, and their differences from neutral."""
-    traits = np.array([pair.traits for pair in pairs])
+def fit(pairs: Sequence[TrainingPair]) -> Model:
+    """The model that one emotion's training pairs give."""
+    recording_cues, differences = np.array([own for own, _ in pairs]), [each for _, each in pairs]
+    traits = np.array([each.traits for each in differences])
     cue_mean, cue_scale = recording_cues.mean(axis=0), recording_cues.std(axis=0) + 0.05
     mean, scale = traits.mean(axis=0), traits.std(axis=0) + 0.01
     inputs = (recording_cues - cue_mean) / cue_scale
@@ -229,21 +222,20 @@ def fit(recording_cues: Array, pairs: Sequence[Difference]) -> Model:
         [ridge(inputs, trait, penalty) for trait, penalty in zip((traits - mean).T, PENALTIES, strict=True)]
     )
     scatter = np.asarray(strength(traits, mean, scale).std())
-    return Model(cue_mean, cue_scale, slopes, mean, scale, scatter, *_fit_detail(pairs))
+    return Model(cue_mean, cue_scale, slopes, mean, scale, scatter, *_fit_detail(differences))
 
 # %% ../../nbs/systems/training.ipynb #1f604028
-def predict(model: Model, sketch: Sketch) -> Displacement:
+def predict(model: Model, features: VoiceFeatures) -> Displacement:
     """How far a recording of the model's emotion lies from neutral."""
-    own = cues(sketch)
+    own = cues(features)
     traits = model.mean + ((own - model.cue_mean) / model.cue_scale).clip(-4, 4) @ model.slopes
     found = strength(traits, model.mean, model.scale)
     wanted = found.clip((2 * model.scatter).clip(0.75, 1.5), 2.5)
     traits = traits + (wanted - found) * DELIVERY * model.mean
     traits[0] = min(traits[0], max(own[0] - LOWEST_PITCH, 1))
-    detail = wanted * _design(frame_cues(sketch), model.sounds) @ model.detail @ COSINES[:DETAIL_ORDER]
-    return Displacement(
-        traits, MAX_DETAIL * np.tanh(ndimage.gaussian_filter1d(detail, 2, axis=0) / MAX_DETAIL)
-    )
+    detail = wanted * _design(frame_cues(features), model.sounds) @ model.detail @ COSINES[:DETAIL_ORDER]
+    smooth = ndimage.gaussian_filter1d(detail, 2, axis=0)
+    return Displacement(traits, MAX_DETAIL * np.tanh(smooth / MAX_DETAIL))
 
 # %% ../../nbs/systems/training.ipynb #16a0899b
 KIND, FORMAT = "paperlib converter", 1
@@ -276,10 +268,8 @@ def read_weights(path: Path) -> dict[str, Model]:
         stored = json.loads(path.read_bytes())
         if stored["kind"] != KIND:
             raise wrong
-        if stored["format"] > FORMAT:
-            raise PaperlibError(
-                f"{path} has format {stored['format']}, newer than {FORMAT}; upgrade paperlib"
-            )
+        if (version := stored["format"]) > FORMAT:
+            raise PaperlibError(f"{path} has format {version}, newer than {FORMAT}; upgrade paperlib")
         return {emotion: _model(stored["models"][emotion]) for emotion in (*stored["models"], POOLED)}
     except OSError as error:
         raise PaperlibError(f"the converter's weights can't be read from {path}: {error.strerror}") from None
@@ -298,69 +288,48 @@ def paired(items: pd.DataFrame) -> pd.DataFrame:
     )
 
 # %% ../../nbs/systems/training.ipynb #c77ad2e3
-Lesson = tuple[Array, Difference]
-
-
 @lru_cache(maxsize=2)
-def _sketch(path: str, content: str) -> Sketch:
-    return Sketch.of(analyse(load(path, MAX_SECONDS)))
+def _features(path: str, content: str) -> VoiceFeatures:
+    return VoiceFeatures.of(analyse(load(path, MAX_SECONDS)))
 
 
-def _lesson(source: str, neutral: str) -> Lesson:
-    """The cues of an emotional recording, and its difference from the neutral one."""
-    ours, theirs = fingerprint(read_clip(source)), fingerprint(read_clip(neutral))
-    stored = (
-        cache_dir() / "pairs" / f"{hashlib.sha256(f'{CODE} {ours} {theirs}'.encode()).hexdigest()[:32]}.npz"
-    )
-    if not stored.exists():
-        plain, emotional = _sketch(neutral, theirs), _sketch(source, ours)
-        with replacing(stored) as scratch:
-            np.savez(scratch, cues(emotional), *vars(compare(emotional, plain)).values())
+def _analyse_pair(source: str, neutral: str) -> TrainingPair | str:
+    """The training pair that two recordings make, or why they make none."""
+    if lacking := [path for path in (source, neutral) if not Path(path).is_file()]:
+        return f"missing: {lacking[0] or 'the manifest names no recording'}"
+    try:
+        ours, theirs = fingerprint(read_clip(source)), fingerprint(read_clip(neutral))
+        key = hashlib.sha256(f"{CODE} {ours} {theirs}".encode()).hexdigest()[:32]
+        if not (stored := cache_dir() / "pairs" / f"{key}.npz").exists():
+            plain, emotional = _features(neutral, theirs), _features(source, ours)
+            with replacing(stored) as scratch:
+                np.savez(scratch, cues(emotional), *vars(compare(emotional, plain)).values())
+    except ClipError as error:
+        return str(error)
     with np.load(stored) as arrays:
         recording_cues, *difference = arrays.values()
     return recording_cues, Difference(*difference)
 
 
-def _lessons(pairs: Sequence[tuple[str, str, str]]) -> Iterator[tuple[str, Lesson | str]]:
-    """Each item with its lesson, or with why it has none."""
-    for item, source, neutral in pairs:
-        if lacking := [path for path in (source, neutral) if not Path(path).is_file()]:
-            yield item, f"missing: {lacking[0] or 'the manifest names no recording'}"
-            continue
-        try:
-            yield item, _lesson(source, neutral)
-        except ClipError as error:
-            yield item, str(error)
-
-
-def _study(rows: pd.DataFrame, workers: int | None) -> dict[str, Lesson | str]:
+def _analyse_pairs(rows: pd.DataFrame, workers: int | None) -> dict[str, TrainingPair | str]:
     jobs = [group.to_numpy().tolist() for _, group in rows[["item", "source", "neutral"]].groupby("neutral")]
     workers = workers or min(available_cores(), 1 + len(jobs) // 16)
-    done = in_processes(lambda: lambda job: list(_lessons(job)), jobs, workers)
-    return dict(
-        each for job in tqdm(done, "analysing", len(jobs), unit="sentence", disable=None) for each in job
-    )
+    done = in_processes(lambda: lambda job: {row[0]: _analyse_pair(*row[1:]) for row in job}, jobs, workers)
+    progress = tqdm(done, "analysing", len(jobs), unit="sentence", disable=None)
+    return {item: pair for job in progress for item, pair in job.items()}
 
 # %% ../../nbs/systems/training.ipynb #c89f44c2
 MIN_PAIRS = 5
 
 
-def _write_models(used: pd.DataFrame, lessons: dict[str, Lesson], path: Path | str) -> None:
-    groups = {str(emotion): group["item"] for emotion, group in used.groupby("emotion")} | {
-        POOLED: used["item"]
-    }
+def _write_models(used: pd.DataFrame, pairs: Mapping[str, TrainingPair], path: Path | str) -> None:
+    groups = {str(emotion): sorted(ids) for emotion, ids in used.groupby("emotion")["item"]}
     if scarce := [emotion for emotion, ids in groups.items() if len(ids) < MIN_PAIRS]:
         log.warning("Under %d pairs, so left to the pooled model: %s.", MIN_PAIRS, ", ".join(scarce))
-    taught = {
-        emotion: [lessons[item] for item in sorted(ids)]
-        for emotion, ids in groups.items()
-        if emotion not in scarce
-    }
-    models = {
-        emotion: fit(np.array([own for own, _ in pairs]), [difference for _, difference in pairs])
-        for emotion, pairs in taught.items()
-    }
-    write_weights(models, {emotion: len(pairs) for emotion, pairs in taught.items()}, path)
+    groups = {emotion: ids for emotion, ids in groups.items() if emotion not in scarce}
+    groups[POOLED] = sorted(used["item"])
+    models = {emotion: fit([pairs[item] for item in ids]) for emotion, ids in groups.items()}
+    write_weights(models, {emotion: len(ids) for emotion, ids in groups.items()}, path)
 
 
 def train_converter(items: pd.DataFrame, path: Path | str, workers: int | None = None) -> pd.DataFrame:
@@ -377,15 +346,14 @@ def train_converter(items: pd.DataFrame, path: Path | str, workers: int | None =
     out = Destination.of_file(path, recognise=lambda file: bool(read_weights(file)), maker="converter")
     out.check(Path(path))
     Path(path).parent.mkdir(parents=True, exist_ok=True)  # before the analysis, not after
-    results = _study(rows, workers)
-    lessons = {item: result for item, result in results.items() if not isinstance(result, str)}
-    rows = rows.assign(error=["" if item in lessons else results[item] for item in rows["item"]])
+    results = _analyse_pairs(rows, workers)
+    pairs = {item: result for item, result in results.items() if not isinstance(result, str)}
+    rows = rows.assign(error=["" if item in pairs else results[item] for item in rows["item"]])
     if failed := [f"  {row.item}: {row.error}" for row in rows.itertuples() if row.error]:
-        log.warning(
-            "Left out %d of %d pairs, among them:\n%s", len(failed), len(rows), "\n".join(failed[:10])
-        )
-    if len(lessons) < MIN_PAIRS:
-        raise PaperlibError(f"only {len(lessons)} pairs could be read, and the converter needs {MIN_PAIRS}")
+        first = "\n".join(failed[:10])
+        log.warning("Left out %d of %d pairs, among them:\n%s", len(failed), len(rows), first)
+    if len(pairs) < MIN_PAIRS:
+        raise PaperlibError(f"only {len(pairs)} pairs could be read, and the converter needs {MIN_PAIRS}")
     with out.writing(Path(path)):
-        _write_models(rows[rows["error"] == ""], lessons, path)
+        _write_models(rows[rows["error"] == ""], pairs, path)
     return rows

@@ -6,7 +6,7 @@
 __all__ = ['Array', 'Mask', 'HOP', 'CANDIDATES', 'WINDOWS', 'CODE', 'MAX_SECONDS', 'PERIOD', 'HERTZ', 'PEAK', 'TRIM', 'MELS',
            'CENTRES', 'COSINES', 'ORDER', 'SPEECH_BANDS', 'CUES', 'FRAME_CUES', 'PROSODY', 'combs', 'background',
            'salience', 'best_path', 'track', 'Voice', 'analyse', 'synthesise', 'to_bands', 'formant_regions',
-           'cepstrum', 'Sketch', 'Contour', 'contour', 'cues', 'frame_cues']
+           'cepstrum', 'VoiceFeatures', 'Contour', 'contour', 'cues', 'frame_cues']
 
 # %% ../../nbs/systems/world.ipynb #f142a8fb
 from dataclasses import dataclass
@@ -54,12 +54,10 @@ def _spectra(wave: Array, length: int) -> Array:
     frames = np.lib.stride_tricks.sliding_window_view(padded, length)[::HOP]
     window = np.hanning(length).astype(np.float32)
     blocks = np.array_split(frames, len(frames) // 1000 + 1)  # bounds the memory of a long recording
-    power = (
-        np.concatenate([np.abs(fft.rfft(block * window, 2048)[:, 1:513]) ** 2 for block in blocks]) + 1e-20
-    )
-    room = background(power)
-    audible = (1 - np.sqrt(room).sum() ** 2 / np.sqrt(power).sum(axis=1, keepdims=True) ** 2).clip(0)
-    root = np.sqrt(np.sqrt(np.maximum(power - 2 * room, 0.05 * power)))
+    power = np.concatenate([np.abs(fft.rfft(each * window, 2048)[:, 1:513]) ** 2 for each in blocks]) + 1e-20
+    noise = background(power)
+    audible = (1 - np.sqrt(noise).sum() ** 2 / np.sqrt(power).sum(axis=1, keepdims=True) ** 2).clip(0)
+    root = np.sqrt(np.sqrt(np.maximum(power - 2 * noise, 0.05 * power)))
     return np.asarray(audible * root / np.linalg.norm(root, axis=1, keepdims=True))
 
 
@@ -177,8 +175,8 @@ def cepstrum(bands: Array, order: int) -> Array:
 
 # %% ../../nbs/systems/world.ipynb #453b3961
 @dataclass(frozen=True)
-class Sketch:
-    """A voice in few numbers a frame, and what follows from them."""
+class VoiceFeatures:
+    """A voice's pitch, voicing, mel bands and breathiness, a row per frame, and what follows from them."""
 
     pitch: Array
     voiced: Mask
@@ -186,11 +184,10 @@ class Sketch:
     breath: Array  # aperiodicity at 3 kHz, in dB
 
     @classmethod
-    def of(cls, voice: Voice) -> "Sketch":
-        """The sketch of a voice."""
-        return cls(
-            voice.pitch, voice.voiced, to_bands(voice.envelope), 20 * np.log10(voice.aperiodicity[:, 96])
-        )
+    def of(cls, voice: Voice) -> "VoiceFeatures":
+        """The features of WORLD's parameters."""
+        breath = 20 * np.log10(voice.aperiodicity[:, 96])
+        return cls(voice.pitch, voice.voiced, to_bands(voice.envelope), breath)
 
     @cached_property
     def level(self) -> Array:
@@ -199,14 +196,14 @@ class Sketch:
         return np.asarray(level - ndimage.median_filter(level, 21).max())
 
     @cached_property
-    def room(self) -> Array:
+    def noise(self) -> Array:
         """The background's spectrum, in dB."""
         return np.asarray(10 * np.log10(background(10 ** (self.bands / 10))))
 
     @cached_property
     def speech(self) -> Mask:
         """The frames that hold speech. Clicks of under 40 ms don't count."""
-        floor = (self.room - self.bands)[:, SPEECH_BANDS].mean() + self.level.mean()
+        floor = (self.noise - self.bands)[:, SPEECH_BANDS].mean() + self.level.mean()
         return np.asarray(ndimage.binary_opening(self.level > np.clip(0.7 * floor, -30, -8), np.ones(8)))
 
     @cached_property
@@ -247,14 +244,14 @@ class Contour:
     traits: Array  # level, slope, arch, and the log sizes of the accents and of the tremor
 
 
-def contour(sketch: Sketch) -> Contour:
-    """Split a sketch's pitch into its parts. Quiet frames, where trackers err, count for less."""
-    weights = sketch.tonal * (1 + sketch.level / 30).clip(0.2, 1)
+def contour(features: VoiceFeatures) -> Contour:
+    """Split a voice's pitch into its parts. Quiet frames, where trackers err, count for less."""
+    weights = features.tonal * (1 + features.level / 30).clip(0.2, 1)
     weights /= weights.sum()
-    basis = np.polynomial.legendre.legvander(sketch.position, 2)
-    smooth = ndimage.gaussian_filter1d(sketch.pitch, 4)
+    basis = np.polynomial.legendre.legvander(features.position, 2)
+    smooth = ndimage.gaussian_filter1d(features.pitch, 4)
     trend = np.linalg.solve(basis.T * weights @ basis + np.diag([0, 0.02, 0.02]), basis.T * weights @ smooth)
-    accents, tremor = smooth - basis @ trend, sketch.pitch - smooth
+    accents, tremor = smooth - basis @ trend, features.pitch - smooth
     sizes = np.log([weights @ np.abs(accents) + 0.1, weights @ np.abs(tremor).clip(0, 1) + 0.02])
     return Contour(np.asarray(basis), trend, accents, tremor, np.r_[trend, sizes])
 
@@ -262,9 +259,9 @@ def contour(sketch: Sketch) -> Contour:
 CUES = 10
 
 
-def cues(sketch: Sketch) -> Array:
+def cues(features: VoiceFeatures) -> Array:
     """The contour's traits, how far its level passes three registers, and its low and high reach."""
-    traits, pitch = contour(sketch).traits, sketch.pitch[sketch.core]
+    traits, pitch = contour(features).traits, features.pitch[features.core]
     low, high = np.quantile(pitch, [0.1, 0.9]) - traits[0]
     register = (traits[0] - np.array([6, 12, 18])).clip(0)
     return np.asarray(np.r_[traits, register, low, high])
@@ -273,13 +270,13 @@ def cues(sketch: Sketch) -> Array:
 FRAME_CUES, PROSODY = 18, 6  # in all, and before the cepstrum
 
 
-def frame_cues(sketch: Sketch) -> Array:
+def frame_cues(features: VoiceFeatures) -> Array:
     """A row per frame: level, its rise and its peakiness, pitch, position, voicing, then the cepstrum."""
-    level = sketch.level.clip(-30)
+    level = features.level.clip(-30)
     rise, peak = np.gradient(level), level - ndimage.gaussian_filter1d(level, 12)
-    pitch = (sketch.pitch - np.median(sketch.pitch[sketch.core])).clip(-8, 8)
-    voicing = ndimage.gaussian_filter1d(sketch.voiced.astype(float), 2)
-    shape = cepstrum(sketch.bands - sketch.spectrum, 1 + FRAME_CUES - PROSODY)[:, 1:]
+    pitch = (features.pitch - np.median(features.pitch[features.core])).clip(-8, 8)
+    voicing = ndimage.gaussian_filter1d(features.voiced.astype(float), 2)
+    shape = cepstrum(features.bands - features.spectrum, 1 + FRAME_CUES - PROSODY)[:, 1:]
     return np.column_stack(
-        [level / 10, rise.clip(-2, 2), peak / 3, pitch / 3, sketch.position, voicing, shape / 2]
+        [level / 10, rise.clip(-2, 2), peak / 3, pitch / 3, features.position, voicing, shape / 2]
     )

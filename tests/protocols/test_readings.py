@@ -7,8 +7,7 @@ from itertools import product
 import pytest
 from rapidfuzz.distance import Levenshtein
 
-from paperlib.readings import forms as search
-from paperlib.text import cer, count_edits, normalise
+from paperlib.text import cer, closest, count_edits, normalise
 
 # Each line is a written form, then things that could be said for it.
 SAME = {
@@ -242,8 +241,8 @@ def test_a_runaway_transcript_gets_bounded_work(monkeypatch):
             compared.append(len(first) * len(second) // 64 + len(first) + len(second))
             return Levenshtein.distance(first, second)
 
-    monkeypatch.setattr(search, "Levenshtein", Counting)
-    monkeypatch.setattr(search, "DESCENT_STEPS", 10**7)
+    monkeypatch.setattr("paperlib.text.Levenshtein", Counting)
+    monkeypatch.setattr("paperlib.text.DESCENT_STEPS", 10**7)
     assert cer("It costs $4.20 at 7:15.", "1986, $3.10, " * 2_000) > 100
     assert 0 < sum(compared) <= 10**7
 
@@ -259,7 +258,7 @@ def test_the_search_agrees_with_trying_everything():
         sides = script(), script()
         ours, theirs = (["".join(each) for each in product(*side)] for side in sides)
         fewest = min(Levenshtein.distance(a, b) for a in ours for b in theirs)
-        assert Levenshtein.distance(*search.closest(*sides)) == fewest
+        assert Levenshtein.distance(*closest(*sides)) == fewest
 
 
 @pytest.mark.parametrize(

@@ -13,29 +13,29 @@ from paperlib.errors import ClipError, PaperlibError
 from paperlib.files import package_data
 from paperlib.systems.reference import Reference
 from paperlib.systems.training import ACCENTS, LEVEL, TEMPO, compare, predict, strength, train_converter
-from paperlib.systems.world import SPEECH_BANDS, Sketch, analyse
+from paperlib.systems.world import SPEECH_BANDS, VoiceFeatures, analyse
 
 V1 = Path(__file__).parent / "v1" / "converter.json"
 ALPHAS = [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]
 
 
-def sketch(wave):
-    return Sketch.of(analyse(wave))
+def features_of(wave):
+    return VoiceFeatures.of(analyse(wave))
 
 
 def pitch(wave):
-    heard = sketch(wave)
-    return heard.pitch[heard.core].mean()
+    measured = features_of(wave)
+    return measured.pitch[measured.core].mean()
 
 
 @pytest.mark.parametrize("emotion", ["angry", "happy", "sad", "surprise"])
-def test_every_step_of_alpha_is_heard_in_pitch_and_spectrum_as_predicted(emotion):
+def test_every_step_of_alpha_shows_in_pitch_and_spectrum_as_predicted(emotion):
     converter = Reference()
-    ladder = [sketch(clip) for clip in converter.convert(voice(), emotion, ALPHAS)]
-    heard = np.array([compare(clip, ladder[4]).traits for clip in ladder])
-    predicted = predict(converter.model_for(emotion), sketch(voice())).traits
+    ladder = [features_of(clip) for clip in converter.convert(voice(), emotion, ALPHAS)]
+    measured = np.array([compare(clip, ladder[4]).traits for clip in ladder])
+    predicted = predict(converter.model_for(emotion), features_of(voice())).traits
     chosen = [0, 1, ACCENTS, LEVEL, LEVEL + 1]  # pitch level, slope and range; loudness and spectral tilt
-    assert (np.diff(heard[:, chosen], axis=0) / predicted[chosen]).min() > 0.1  # 0.25 is exact
+    assert (np.diff(measured[:, chosen], axis=0) / predicted[chosen]).min() > 0.1  # 0.25 is exact
     assert strength(predicted, converter.model_for(emotion).mean, converter.model_for(emotion).scale) > 0.95
 
 
@@ -66,7 +66,7 @@ def test_a_clip_depends_on_neither_the_run_nor_the_other_alphas_nor_the_spelling
 )
 def test_the_recording_chain_does_not_pass_for_emotion(change):
     model = Reference().model_for("angry")
-    plain, changed = (predict(model, sketch(wave)).traits for wave in (voice(), change(voice())))
+    plain, changed = (predict(model, features_of(wave)).traits for wave in (voice(), change(voice())))
     assert np.abs((changed - plain) / model.scale).max() < 0.2
 
 
@@ -83,9 +83,9 @@ def test_a_loud_source_is_never_clipped():
 
 def test_calming_a_noisy_recording_does_not_bury_its_words():
     noisy = voice() + np.random.default_rng(1).normal(0, 0.002, len(voice())).astype(np.float32)
-    calm, same = (sketch(clip) for clip in Reference().convert(noisy, "angry", [0, 1]))
+    calm, same = (features_of(clip) for clip in Reference().convert(noisy, "angry", [0, 1]))
     assert (same.spectrum - calm.spectrum)[SPEECH_BANDS].mean() > 8
-    assert (calm.spectrum - calm.room)[SPEECH_BANDS].mean() > 10
+    assert (calm.spectrum - calm.noise)[SPEECH_BANDS].mean() > 10
 
 
 @pytest.mark.filterwarnings("error")
