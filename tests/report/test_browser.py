@@ -59,11 +59,14 @@ def test_slices_and_failures_unfold(page, report):
     assert "@0003" in page.locator("#by_speaker td").all_text_contents()
     assert not page.locator("#failed_clips").is_visible()
     page.locator("summary", has_text="Each failed clip").click()
-    assert page.locator("#failed_clips tbody tr:visible").count() == (report.scores["error"] != "").sum()
+    outputs = report.scores[report.scores["role"] == "output"]
+    omitted = outputs[["system", "item", "alpha"]].nunique().prod() - len(outputs)
+    failed = (report.scores["error"] != "").sum()
+    assert page.locator("#failed_clips tbody tr:visible").count() == failed + omitted
 
 
 def test_users_text_stays_text(page):
-    assert page.locator("#headline h3").all_inner_texts() == list(HOSTILE)
+    assert page.locator("#section-headline h3").all_inner_texts() == list(HOSTILE)
     assert page.locator("h3 b, td b, i, script, td img").count() == 0
     assert "<i>" in page.locator(".ladder h3").first.inner_text()
 

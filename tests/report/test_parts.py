@@ -1,5 +1,8 @@
 """Tables, marks, figures and examples, without a page around them."""
 
+import html
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +11,10 @@ from helpers.scored import EMOTIONAL, HOSTILE, NEUTRAL, Figures, ladders, messy_
 from paperlib import audio
 from paperlib.formats.scores import clean_scores
 from paperlib.protocols.clips import prepare
-from paperlib.report import page as listening
+from paperlib.report import page, tier_tables
 from paperlib.report import plots as tier_figures
-from paperlib.report import tier_tables
 from paperlib.report.document import as_svg
-from paperlib.report.sections import MOST_ALPHAS, gather, headlines, within_limits
+from paperlib.report.page import MOST_ALPHAS, examples, findings, gather, report, within_limits
 from paperlib.report.tables import NO_VALUE, Cell, Table
 from paperlib.settings import Settings
 
@@ -86,11 +88,17 @@ def test_a_tables_csv_holds_numbers(tmp_path):
 @pytest.mark.parametrize(
     ("step", "words"), [(1, "rises with"), (0, "is not shown to rise"), (-1, "falls with")]
 )
-def test_the_verdict_follows_the_interval(step, words):
+def test_the_headline_follows_the_interval(step, words):
     scores = ladders((0, 1), **{item: [0, step] for item in "abcdefgh"})
-    (headline,) = headlines(Figures(scores.assign(loudness=12 * scores["alpha"])).summary)
-    assert words in headline.verdicts[0]
-    assert headline.verdicts[1] == "Loudness moves by 12.0 dB per unit of α."
+    trend, loudness = findings(Figures(scores.assign(loudness=12 * scores["alpha"])).summary)
+    assert words in trend
+    assert loudness == "Loudness moves by 12.0 dB per unit of α."
+
+
+def test_the_header_counts_omitted_clips_apart():
+    scores = clean_scores(ladders((0, 1, 2), **{item: [0, 1, 2] for item in "abcd"}).iloc[:-1])
+    subtitle = report(gather({"scores": scores}, Settings())).subtitle
+    assert subtitle.startswith("1 system · 4 items") and subtitle.endswith(" · 11 clips · 1 omitted clip")
 
 
 @pytest.mark.parametrize("signatures", [("", ""), ("ra_is09|weights:aa", "ra_is09|weights:bb")])
@@ -127,17 +135,23 @@ def test_a_page_of_too_many_alphas_says_what_it_leaves_out():
     assert cut == ["This page shows 15 of the 40 alphas; summary.csv has them all."]
 
 
+def players(example):
+    """Whether each clip of a ladder has a player, and the remark beside it."""
+    found = re.findall(r"(</audio>)?<small>(.*?)</small></td>", str(example.html()))
+    return [(bool(player), html.unescape(remark)) for player, remark in found]
+
+
 def test_a_clip_that_cannot_be_played_says_why(tmp_path, monkeypatch):
-    monkeypatch.setattr(listening, "MOST_SECONDS", 1)
+    monkeypatch.setattr(page, "MOST_SECONDS", 1)
     audio.save(tmp_path / "long.wav", np.full(2 * audio.RATE, 0.1))
     (tmp_path / "broken.wav").write_text("not audio")
     scores = ladders((0, 1, 2), a=[0, 1, 2]).assign(path=["long.wav", "broken.wav", "gone.wav"])
     clips = [prepare(clean_scores(scores, tmp_path), Settings())]
-    assert [(bool(rung.sound), rung.remark) for rung in listening.examples(clips)[0].rungs] == [
+    assert players(examples(clips)[0]) == [
         (True, "the first 1 s"),
         (False, "the file can't be played"),
         (False, "no audio found"),
     ]
-    assert not listening.examples(clips, with_audio=False)[0].rungs[0].sound
-    monkeypatch.setattr(listening, "MOST_BYTES", 100)
-    assert listening.examples(clips)[0].rungs[0].remark == "no room for it on this page"
+    assert "<audio" not in examples(clips, with_audio=False)[0].html()
+    monkeypatch.setattr(page, "MOST_BYTES", 100)
+    assert players(examples(clips)[0])[0] == (False, "no room for it on this page")
