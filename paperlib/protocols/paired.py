@@ -6,16 +6,18 @@
 __all__ = ['compare_alphas', 'between_alphas', 'compare_clips', 'between_systems']
 
 # %% ../../nbs/protocols/paired.ipynb #6da56ae5
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import pandas as pd
 
-from ..formats.scores import clean_scores
-from .clips import EMOTIONAL, NEUTRAL, OUTPUT, Clips, prepare, sliced, slicings
+from .clips import EMOTIONAL, NEUTRAL, Clips, clips_of, sliced, slicings
+from .curves import Measured
 from .intervals import estimate, intervals
-from .metrics import SAMPLED, Observed, by_transcriber, observe
+from .metrics import DECLARED, Metric, observe
+from .ranking import eit_labels
 from .summary import without_repeats_of_eit
 from ..settings import Settings
 
@@ -23,13 +25,10 @@ from ..settings import Settings
 _FIGURES = ["value", "low", "high", "n", "over"]
 
 
-def _by_item(clips: Clips, rows: pd.DataFrame) -> Iterator[Observed]:
-    rows = rows[rows["role"] != NEUTRAL]
-    return (
-        each
-        for each in observe(clips, rows, matched=False)
-        if each.kind in ("mean", "share") and each.metric != "cer_pooled"
-    )
+def _by_item(clips: Clips, rows: pd.DataFrame) -> Iterator[tuple[Metric, Measured, pd.DataFrame]]:
+    for measured, observed in observe(clips, rows[rows["role"] != NEUTRAL], paired=True):
+        if observed.name in DECLARED:
+            yield DECLARED[observed.name], measured, observed.rows
 
 
 def _differences(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -41,12 +40,14 @@ def compare_alphas(clips: Clips, by: Sequence[str] = ()) -> pd.DataFrame:
     tables = []
     for column in slicings(clips, by):
         rows, groups = sliced(clips, column)
-        for observed in _by_item(clips, rows):
-            other = observed.rows[["group", "item", "at", "value"]]
-            pairs = observed.rows.merge(other.rename(columns={"at": "other", "value": "other_value"}))
-            if not observed.metric.startswith("eit") and len(pairs := pairs[pairs["at"] != pairs["other"]]):
+        for metric, measured, own in _by_item(clips, rows):
+            other = own[["group", "item", "at", "value"]].rename(
+                columns={"at": "other", "value": "other_value"}
+            )
+            pairs = own[~own["at"].isin(eit_labels(clips.settings.eit))].merge(other)
+            if len(pairs := pairs[pairs["at"] != pairs["other"]]):
                 table = _differences(pairs, ["group", "at", "other"]).join(groups, on="group")
-                tables.append(table.assign(metric=observed.metric, ruler=observed.ruler))
+                tables.append(table.assign(metric=metric.name, ruler=measured.ruler))
     names = ["system", "slice", "metric", "ruler", "at", "other"]
     table = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=[*names, *_FIGURES])
     return table.astype(dict.fromkeys(names, "str"))
@@ -56,8 +57,7 @@ def between_alphas(
     scores: pd.DataFrame, settings: Settings | None = None, by: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Mean differences within items, `at` minus `other`, for each system, slice, metric and ruler."""
-    settings = settings or Settings()
-    return compare_alphas(prepare(clean_scores(scores, levels=settings.levels), settings), by)
+    return compare_alphas(clips_of(scores, settings), by)
 
 # %% ../../nbs/protocols/paired.ipynb #d9be8b80
 @dataclass(frozen=True)
@@ -68,41 +68,28 @@ class _Side:
     lost: pd.Series
 
 
-def _due(clips: Clips, outputs: pd.DataFrame, observed: Observed) -> pd.Series | int:
+def _due(metric: Metric, measured: Measured, group: object) -> pd.Series | int:
     """For how many items a system's outputs should give the metric: at each alpha, or at all its places."""
-    metric, settings = observed.metric, clips.settings
-    if metric in SAMPLED:
-        outputs = outputs[~outputs["outside_sample"]]
-    if metric in SAMPLED and metric != "mos":  # each transcriber hears its own languages
-        transcriber = observed.ruler.removeprefix(f"{clips.rulers.get('mos')}+")
-        outputs = dict(by_transcriber(clips, outputs))[transcriber]
-    needs = {"eit": settings.eit, "eit_lost_wrong": settings.eit, "bws": settings.bws}
-    if metric in ("ordered", "loudness_slope"):
-        return int((outputs["ladder"].value_counts() > 1).sum())
-    if metric not in needs:
-        return outputs["at"].value_counts(sort=False)
-    present = outputs["ladder"][outputs["at"].isin([f"{alpha:g}" for alpha in needs[metric]])]
-    return int((present.value_counts() == len(needs[metric])).sum())
+    ladders = measured.ladders
+    rows = ladders.first if metric.per == "ladder" else ladders.outputs
+    due = (rows["group"] == group) & ~(rows["outside_sample"] & metric.sampled)
+    if metric.per == "ladder":
+        return int((due & ladders.have(metric.alphas(measured.clips.settings))).sum())
+    return rows["at"][due].value_counts(sort=False)
 
 
 def _sides(files: Sequence[Clips]) -> dict[tuple[str, str], dict[str, _Side]]:
     """By metric and ruler, and then by system."""
-    found: dict[tuple[str, str], dict[str, _Side]] = {}
+    found = defaultdict[tuple[str, str], dict[str, _Side]](dict)
     for clips in files:
         rows, groups = sliced(clips, None)
-        outputs = rows[rows["role"] == OUTPUT]
-        id_of, by_group = (
-            clips.column("item", outputs).groupby(outputs["item"]).first(),
-            outputs.groupby("group"),
-        )
-        for observed in _by_item(clips, rows):
-            every = observed.rows[observed.rows["at"] != EMOTIONAL]
+        id_of = clips.column("item", rows).groupby(rows["item"]).first()
+        for metric, measured, every in _by_item(clips, rows):
+            every = every[every["at"] != EMOTIONAL]
             every = every.assign(unit=every["item"].map(id_of))
             for group, own in every[["group", "at", "unit", "speaker", "value", "weight"]].groupby("group"):
-                lost = _due(clips, by_group.get_group(group), observed) - own["at"].value_counts(sort=False)
-                found.setdefault((observed.metric, observed.ruler), {})[groups["system"][group]] = _Side(
-                    own, lost
-                )
+                lost = _due(metric, measured, group) - own["at"].value_counts(sort=False)
+                found[metric.name, measured.ruler][groups["system"][group]] = _Side(own, lost)
     return found
 
 
@@ -136,5 +123,4 @@ def between_systems(
     scores: pd.DataFrame, settings: Settings | None = None, baseline: str | None = None
 ) -> pd.DataFrame:
     """Mean differences on shared items, `system` minus `other`: of every pair, or against `baseline`."""
-    settings = settings or Settings()
-    return compare_clips([prepare(clean_scores(scores, levels=settings.levels), settings)], baseline)
+    return compare_clips([clips_of(scores, settings)], baseline)

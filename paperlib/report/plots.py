@@ -18,8 +18,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..protocols.clips import ALL, EMOTIONAL, NEUTRAL, in_turn
+from ..protocols.metrics import LABELS, main_metrics
 from .document import MARKERS, PALETTE, house_style
-from .tier_tables import ANCHORS, CURVE_OF, METRICS, select
+from .tier_tables import ANCHORS, curve_of, in_order, select
 
 # %% ../../nbs/report/plots.ipynb #7d3b08a2
 _PANEL_INCHES = (2.7, 2.3)
@@ -79,7 +80,7 @@ def _curves(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame) -> None:
     rows = rows[rows["alpha"].notna()]
     for _, own in rows.groupby("label", sort=False):
         own, look = own.sort_values("alpha"), _look(summary, own)
-        apart = summary[summary["metric"] == "apart_" + own["metric"].replace(CURVE_OF).iloc[0]]
+        apart = summary[summary["metric"] == "apart_" + curve_of(own["metric"].iloc[0])]
         alone = own["at"].isin(apart.merge(own[["system", "slice", "ruler", "at"]])["at"])
         _curve(axes, own["alpha"][~alone], own[~alone], look)
         if len(dots := own[alone]):
@@ -91,6 +92,20 @@ def _curves(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame) -> None:
             ticks["alpha"], ticks["alpha_name"].mask(ticks["alpha_name"] == "", ticks["at"]).map(_short)
         )
     axes.set_xlabel("α")
+
+# %% ../../nbs/report/plots.ipynb #f01a6efc
+def _dots(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, column: str) -> None:
+    """A dot with whiskers for each system, side by side at each value of `column`."""
+    systems, places = rows.groupby("label", sort=False), pd.Index(rows[column].unique())
+    for turn, (_, own) in enumerate(systems):
+        x = places.get_indexer(own[column]) + (turn - (len(systems) - 1) / 2) * min(0.2, 0.7 / len(systems))
+        look = _look(summary, own) | {"linestyle": "none"}
+        axes.vlines(x, own["low"], own["high"], color=look["color"])
+        axes.plot(x, own["value"], **look)
+    crowded = sum(map(len, places)) > 30
+    names = [textwrap.fill(_short(place), 24) for place in places]
+    axes.set_xticks(range(len(places)), names, rotation=40 * crowded, ha="right" if crowded else "center")
+    axes.set_xlim(-0.5, len(places) - 0.5)
 
 # %% ../../nbs/report/plots.ipynb #5d34d806
 def _anchors(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame) -> None:
@@ -106,18 +121,22 @@ def _anchors(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame) -> None:
 
 
 @house_style()
-def metric_figure(
-    summary: pd.DataFrame, metrics: Sequence[str] = ("mos", "cer", "secs", "ra", "ra_norm"), slice: str = ALL
-) -> Figure:
-    """A panel for each metric and ruler: every system against alpha, with both anchors."""
-    rows = select(summary, metrics, slice).dropna(subset="value")
-    rows = rows.sort_values("metric", key=lambda column: column.map(list(metrics).index), kind="stable")
+def metric_figure(summary: pd.DataFrame, metrics: Sequence[str] = (), slice: str = ALL) -> Figure:
+    """A panel for each metric and ruler: every system against alpha, with both anchors.
+
+    Without `metrics`, it shows the main ones. So does a list with both RA and MOS, which sets their order.
+    """
+    metrics = [*metrics, *main_metrics()] if not metrics or {"ra", "mos"} <= set(metrics) else metrics
+    rows = in_order(select(summary, metrics, slice).dropna(subset="value"), metrics)
     panels = rows.groupby(["metric", "ruler"], sort=False)
     figure, all_axes = _panels(len(panels))
     for axes, ((metric, ruler), panel) in zip(all_axes, panels, strict=True):
-        _curves(axes, summary, panel)
-        _anchors(axes, summary, panel)
-        axes.set(ylabel=METRICS[metric], title=_short(ruler))
+        if (panel["at"] == "").all():
+            _dots(axes, summary, panel.assign(at="whole ladder"), "at")
+        else:
+            _curves(axes, summary, panel)
+            _anchors(axes, summary, panel)
+        axes.set(ylabel=LABELS[metric], title=_short(ruler))
         axes.use_sticky_edges = False
     return _with_legend(figure)
 
@@ -164,26 +183,10 @@ def bws_figure(summary: pd.DataFrame, slice: str = ALL) -> Figure:
         perfect = [-1, *[0] * (len(alphas) - 2), 1]
         _curves(axes, summary, panel)
         axes.plot(alphas, perfect, color="0.45", linestyle=":", zorder=1, gid="a perfect knob")
-        axes.set(ylabel=METRICS["bws"], title=_short(str(ruler)), ylim=(-1.08, 1.08))
+        axes.set(ylabel=LABELS["bws"], title=_short(str(ruler)), ylim=(-1.08, 1.08))
     return _with_legend(figure)
 
 # %% ../../nbs/report/plots.ipynb #adbb5c6d
-def _dots(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, places: pd.Index, column: str) -> None:
-    """A dot with whiskers for each system, side by side at each place."""
-    systems = rows.groupby("label", sort=False)
-    for turn, (_, own) in enumerate(systems):
-        x = places.get_indexer(own[column]) + (turn - (len(systems) - 1) / 2) * min(0.2, 0.7 / len(systems))
-        look = _look(summary, own)
-        axes.vlines(x, own["low"], own["high"], color=look["color"])
-        look["linestyle"] = "none"
-        axes.plot(x, own["value"], **look)
-    axes.axhline(0.5, color="0.45", linestyle=":", zorder=1, gid="chance")
-    crowded = sum(map(len, places)) > 30
-    names = [textwrap.fill(_short(place), 24) for place in places]
-    axes.set_xticks(range(len(places)), names, rotation=40 * crowded, ha="right" if crowded else "center")
-    axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(-0.03, 1.03))
-
-
 @house_style()
 def eit_figure(summary: pd.DataFrame, slice: str = ALL, by: str | None = None) -> Figure:
     """A panel for each ranker with EIT's three pairs; with `by`, one for each pair, across that column."""
@@ -191,10 +194,10 @@ def eit_figure(summary: pd.DataFrame, slice: str = ALL, by: str | None = None) -
     rows = rows.assign(
         at=rows["at"].mask(rows["alpha_name"] != "", rows["alpha_name"].str.replace("<", " < "))
     )
-    column = "part" if by else "at"
     panels = in_turn(rows, "ruler").groupby(["ruler", "at"] if by else ["ruler"], sort=False)
     figure, all_axes = _panels(len(panels), across=3)
     for axes, (names, panel) in zip(all_axes, panels, strict=True):
-        _dots(axes, summary, panel, pd.Index(panel[column].unique()), column)
-        axes.set(ylabel=METRICS["eit"], title=", ".join(map(_short, names)))
+        _dots(axes, summary, panel, "part" if by else "at")
+        axes.axhline(0.5, color="0.45", linestyle=":", zorder=1, gid="chance")
+        axes.set(ylabel=LABELS["eit"], title=", ".join(map(_short, names)), ylim=(-0.03, 1.03))
     return _with_legend(figure)
