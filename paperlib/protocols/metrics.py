@@ -21,10 +21,10 @@ import pandas as pd
 
 from ..errors import PaperlibError
 from ..formats import ladder
-from ..formats.scores import details_of, score_columns
+from ..formats.scores import SCORE_COLUMNS, details_of, score_columns
 from ..formats.table import column_name
 from . import ranking
-from .clips import ADDED, EMOTIONAL, OUTPUT, Clips
+from .clips import EMOTIONAL, OUTPUT, Clips
 from paperlib.protocols.curves import (
     RANKER,
     Ladders,
@@ -34,7 +34,6 @@ from paperlib.protocols.curves import (
     observations,
     of_measured_systems,
     scores_of,
-    values_of,
 )
 from .intervals import Floats
 from ..settings import Settings
@@ -92,7 +91,9 @@ def declare(metric: Metric) -> Metric:
         raise PaperlibError(f"{name}: '{facts[0]}' is not a score; leave it out of `columns`")
     if not metric.value and (metric.per == "ladder" or not metric.numeric):
         raise PaperlibError(f"{name} needs a `value`, a function that gives each {metric.per} a number")
-    ADDED.update({column: metric.numeric for column in columns if not score_columns([column])})
+    for column in columns:
+        if not score_columns([column]):
+            SCORE_COLUMNS[column] = float if metric.numeric else str
     LABELS[name] = ", ".join(filter(None, [metric.label, metric.unit]))
     DECLARED[name] = replace(metric, columns=columns, range=(0, 1) if metric.share else metric.range)
     return DECLARED[name]
@@ -114,7 +115,7 @@ def _apart(measured: Measured, name: str) -> Iterator[Observed]:
 # %% ../../nbs/protocols/metrics.ipynb #455c657c
 def _with_values(metric: Metric, measured: Measured, value: Callable[[pd.DataFrame], Any]) -> Measured:
     clips, rows = measured.clips, measured.rows
-    others = (values_of(clips, rows, column).notna() for column in metric.columns[1:] if column != RANKER)
+    others = (clips.values(column, rows).notna() for column in metric.columns[1:] if column != RANKER)
     scored = rows[np.all([rows["score"].notna(), *others], axis=0)]
     values = pd.Series(value(scores_of(clips, scored)), scored.index, float)
     return replace(measured, rows=rows.assign(score=values))
