@@ -129,7 +129,7 @@ def main() -> int:
     trained, checked = items["speaker"][~held_out].nunique(), sample["speaker"].nunique()
     print(f"Trained on {trained} actors, and checked on {checked} others.")
     print(far.round(2).to_string(), ladders.round(3).to_string(), sep="\n\n")
-    # Sad pitch gets no nearer to neutral (docs/converter.md), so it is printed but not checked.
+    # Sad pitch gets no nearer to neutral (nbs/systems/training.ipynb), so it is printed but not checked.
     pitch, level = far["pitch (st)"].unstack().drop("sad"), far["level (dB)"].unstack()
     checks = {
         "angry and happy pitch come nearer to neutral": (pitch["alpha 0"] < pitch["alpha 1"]).all(),
