@@ -2,6 +2,10 @@ project:
   type: website
   render: ["**/*.ipynb"]
 
+# The site shows the stored outputs.
+execute:
+  enabled: false
+
 format:
   html:
     theme: cosmo
@@ -9,8 +13,11 @@ format:
     grid: { body-width: 1000px }
     html-math-method: mathml
     code-overflow: wrap
+    # A line of 110 characters fits, and a wide table scrolls.
+    header-includes: "<style>pre { font-size: 0.75em !important } .cell-output { overflow-x: auto }</style>"
 
 website:
+  page-navigation: true
   navbar:
     search: true
 
