@@ -9,9 +9,9 @@ PACKAGE = Path(__file__).parents[1] / "paperlib"
 
 # From the bottom up. A module may import from its own layer and from those before it.
 LAYERS = [
-    "errors files parallel plugins audio readings text formats settings",
+    "errors files parallel plugins audio readings text formats",
     "corpora",
-    "systems conversion",
+    "settings systems conversion",
     "rulers",
     "scoring",
     "protocols",
