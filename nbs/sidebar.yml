@@ -3,20 +3,124 @@ website:
     style: floating
     collapse-level: 1
     contents:
-      - index.ipynb
-      - { section: Corpora, contents: "corpora/*.ipynb" }
-      - { section: Systems, contents: "systems/*.ipynb" }
-      - { section: Rulers, contents: "rulers/*.ipynb" }
-      - { section: Readings of a text, contents: "readings/*.ipynb" }
-      - { section: Scoring, contents: "scoring/*.ipynb" }
-      - { section: Statistics, contents: "protocols/*.ipynb" }
-      - { section: Reports, contents: "report/*.ipynb" }
-      - { section: The study, contents: "study/*.ipynb" }
-      - { section: The paper, contents: "paper/*.ipynb" }
-      - { section: The paper's notebooks, contents: "tiers/*.ipynb" }
-      - { section: Instruction following, contents: "instruct/*.ipynb" }
-      - { section: Building a test set, contents: "builder/*.ipynb" }
-      - { section: Listening tests, contents: "listen/*.ipynb" }
-      - { section: File formats, contents: "formats/*.ipynb" }
-      - { section: Foundations, contents: "/*.ipynb" }
-      - { section: Commands, contents: "cli/*.ipynb" }
+      - { href: index.ipynb, text: The tour }
+      - section: Corpora and the split
+        contents:
+          - corpora/catalogue.ipynb
+          - corpora/esd.ipynb
+          - corpora/crema_d.ipynb
+          - corpora/ravdess.ipynb
+          - corpora/iemocap.ipynb
+          - corpora/release.ipynb
+          - formats/items.ipynb
+      - section: Systems
+        contents:
+          - formats/ladder.ipynb
+          - systems/base.ipynb
+          - systems/world.ipynb
+          - systems/reference.ipynb
+          - systems/training.ipynb
+          - systems/render.ipynb
+          - systems/outputs.ipynb
+          - conversion.ipynb
+      - section: Rulers
+        contents:
+          - rulers/base.ipynb
+          - rulers/speech.ipynb
+          - rulers/mos.ipynb
+          - rulers/asr.ipynb
+          - text.ipynb
+          - readings/forms.ipynb
+          - readings/english_chinese.ipynb
+          - rulers/speaker.ipynb
+          - rulers/ra.ipynb
+          - rulers/training.ipynb
+          - rulers/profiles.ipynb
+      - section: Scoring
+        contents:
+          - formats/scores.ipynb
+          - scoring/engine.ipynb
+          - scoring/workers.ipynb
+          - scoring/ladder.ipynb
+      - section: The metrics
+        contents:
+          - protocols/clips.ipynb
+          - protocols/omissions.ipynb
+          - protocols/metrics.ipynb
+          - protocols/ranking.ipynb
+          - protocols/curves.ipynb
+          - protocols/intervals.ipynb
+          - protocols/summary.ipynb
+          - protocols/paired.ipynb
+      - section: Reports
+        contents:
+          - report/document.ipynb
+          - report/tables.ipynb
+          - report/tier_tables.ipynb
+          - report/plots.ipynb
+          - report/page.ipynb
+          - evaluation.ipynb
+      - section: The study
+        contents:
+          - study/tiers.ipynb
+          - study/training.ipynb
+          - study/store.ipynb
+          - study/measure.ipynb
+          - study/verify.ipynb
+      - section: The results
+        contents:
+          - tiers/validity.ipynb
+          - tiers/t0_esd.ipynb
+          - tiers/t1_crema_d.ipynb
+          - tiers/t1p_ravdess.ipynb
+          - tiers/t2_iemocap.ipynb
+          - tiers/cross_tier.ipynb
+          - tiers/instruct_tts_eval.ipynb
+      - section: The paper
+        contents:
+          - paper/part.ipynb
+          - paper/results.ipynb
+          - paper/tier_section.ipynb
+          - paper/validity.ipynb
+          - paper/across.ipynb
+          - paper/claims.ipynb
+          - paper/publish.ipynb
+          - paper/build.ipynb
+      - section: The Gemini judge
+        contents:
+          - instruct/benchmark.ipynb
+          - instruct/lines.ipynb
+          - instruct/request.ipynb
+          - instruct/options.ipynb
+          - instruct/services.ipynb
+          - instruct/client.ipynb
+          - instruct/judge.ipynb
+          - instruct/scores.ipynb
+          - instruct/exam.ipynb
+          - builder/filters.ipynb
+          - builder/build.ipynb
+      - section: Listening tests
+        contents:
+          - listen/trials.ipynb
+          - listen/blind.ipynb
+          - listen/site.ipynb
+          - listen/answers.ipynb
+          - listen/results.ipynb
+          - listen/report.ipynb
+      - section: Foundations
+        contents:
+          - audio.ipynb
+          - formats/table.ipynb
+          - settings.ipynb
+          - files.ipynb
+          - errors.ipynb
+          - plugins.ipynb
+          - parallel.ipynb
+          - diagnosis.ipynb
+      - section: Python and commands
+        contents:
+          - api.ipynb
+          - cli/main.ipynb
+          - cli/intensity.ipynb
+          - cli/judge.ipynb
+          - cli/instruct.ipynb

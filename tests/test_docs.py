@@ -237,7 +237,9 @@ def test_the_index_and_the_sidebar_list_every_notebook_in_one_order():
 
 
 def test_every_chapter_stores_an_output():
-    assert [relative(path) for path in NOTEBOOKS if not any(cell.get("outputs") for cell in cells(path))] == []
+    assert [
+        relative(path) for path in NOTEBOOKS if not any(cell.get("outputs") for cell in cells(path))
+    ] == []
 
 
 def test_the_notebooks_stay_under_15_megabytes():
