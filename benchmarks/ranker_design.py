@@ -18,16 +18,16 @@ from paperlib.rulers.ra import LAYERS, SIZES, Model
 from paperlib.rulers.training import (
     DESIGNS,
     Design,
-    Lessons,
     Mask,
     RankSvm,
     RatingRidge,
+    TrainingSet,
     decibels_over_neutral,
-    hear_all,
-    lessons_from,
+    features_of,
     rated,
     read_ratings,
     training_clips,
+    training_set,
 )
 from paperlib.settings import Settings
 from paperlib.study.store import project_settings
@@ -37,39 +37,39 @@ FOLDS = 5
 IS09 = "is09_prepared"
 
 
-def training_set(blocks: tuple[str, ...]) -> Lessons:
-    """The open training set's lessons, with the listeners' ratings."""
+def open_training_set(blocks: tuple[str, ...]) -> TrainingSet:
+    """The open training set, with the listeners' ratings."""
     settings = replace(project_settings(), item_lists={})
     items = listed_items("train", "crema_d", copy_at_hand("crema_d", settings), settings)
     assert items is not None
     clips = rated(training_clips(items), read_ratings(settings.root / "manifests/ratings/crema_d.csv"))
-    heard, faults = hear_all(clips["path"].tolist(), blocks, workers=None)
+    features, faults = features_of(clips["path"].tolist(), blocks, workers=None)
     if faults:
         sys.exit(f"{len(faults)} training clips can't be read. `make data` downloads CREMA-D.")
-    return lessons_from(clips, heard, blocks)
+    return training_set(clips, features, blocks)
 
 
-def only(lessons: Lessons, blocks: tuple[str, ...]) -> Lessons:
-    """The lessons with some of their blocks."""
-    kept = np.isin(np.repeat(lessons.blocks, [SIZES[block] for block in lessons.blocks]), blocks)
-    return Lessons(blocks, lessons.features[:, kept], lessons.views[:, kept], lessons.clips)
+def only(data: TrainingSet, blocks: tuple[str, ...]) -> TrainingSet:
+    """The training set with some of their blocks."""
+    kept = np.isin(np.repeat(data.blocks, [SIZES[block] for block in data.blocks]), blocks)
+    return TrainingSet(blocks, data.features[:, kept], data.augmented[:, kept], data.clips)
 
 
-def folds(lessons: Lessons) -> Iterator[Mask]:
+def folds(data: TrainingSet) -> Iterator[Mask]:
     """The clips that each fold holds out."""
-    speakers = pd.factorize(lessons.clips["speaker"], sort=True)[0]
+    speakers = pd.factorize(data.clips["speaker"], sort=True)[0]
     return (speakers % FOLDS == fold for fold in range(FOLDS))
 
 
-def held_out(model: Model, lessons: Lessons) -> pd.DataFrame:
-    """The emotional clips, with their `score`, their `view`'s, and their score `as` each other model's."""
-    clips = lessons.clips.assign(score=np.nan, view=np.nan, decibels=decibels_over_neutral(lessons.clips))
+def held_out(model: Model, data: TrainingSet) -> pd.DataFrame:
+    """The emotional clips, with their `score`, that of their `augmented` copy, and one `as` each model."""
+    clips = data.clips.assign(score=np.nan, augmented=np.nan, decibels=decibels_over_neutral(data.clips))
     for emotion in set(clips["emotion"]):
         own = np.asarray(clips["emotion"] == emotion)
-        clips.loc[own, "score"] = model.score(lessons.features[own], emotion)
-        clips.loc[own, "view"] = model.score(lessons.views[own], emotion)
-    every = {f"as {name}": model.score(lessons.features, name) for name in (*model.emotions, "pooled")}
-    return clips.assign(**every)[~lessons.neutral]
+        clips.loc[own, "score"] = model.score(data.features[own], emotion)
+        clips.loc[own, "augmented"] = model.score(data.augmented[own], emotion)
+    every = {f"as {name}": model.score(data.features, name) for name in (*model.emotions, "pooled")}
+    return clips.assign(**every)[~data.neutral]
 
 
 def degenerate(clips: pd.DataFrame) -> float:
@@ -94,10 +94,10 @@ def agreement(clips: pd.DataFrame, column: str = "score") -> float:
     return float(np.mean([spearmanr(own[column], own["rating"])[0] for _, own in clips.groupby("emotion")]))
 
 
-def figures(clips: pd.DataFrame) -> dict[str, float]:
+def candidate_row(clips: pd.DataFrame) -> dict[str, float]:
     """A candidate's row."""
     emotions = {str(emotion): agreement(own) for emotion, own in clips.groupby("emotion")}
-    return {"agreement": agreement(clips), **emotions, "on views": agreement(clips, "view")}
+    return {"agreement": agreement(clips), **emotions, "augmented": agreement(clips, "augmented")}
 
 
 def show(rule: str, rows: Sequence[Mapping[str, object]]) -> pd.DataFrame:
@@ -107,43 +107,43 @@ def show(rule: str, rows: Sequence[Mapping[str, object]]) -> pd.DataFrame:
     return table
 
 
-def compare(rule: str, designs: Sequence[Design], lessons: Lessons, *fields: str) -> pd.Series:
+def compare(rule: str, designs: Sequence[Design], data: TrainingSet, *fields: str) -> pd.Series:
     """Each design's cross-validated agreement."""
     rows = []
     for design in designs:
-        own = only(lessons, design.blocks)
+        own = only(data, design.blocks)
         clips = pd.concat(held_out(design.fit(own.where(~out)), own.where(out)) for out in folds(own))
-        rows.append({field: getattr(design, field) for field in fields} | figures(clips))
+        rows.append({field: getattr(design, field) for field in fields} | candidate_row(clips))
     return show(rule, rows)["agreement"]
 
 
-def mixed(designs: Sequence[RatingRidge], lessons: Lessons, unheard: str = "") -> list[pd.DataFrame]:
-    """Held-out scores for designs that differ only in their mix. An `unheard` emotion is scored alone."""
-    parts, is_unheard = [], np.asarray(lessons.clips["emotion"] == unheard)
-    for out in folds(lessons):
-        taught, tested = (
-            lessons.where(~out & ~is_unheard),
-            lessons.where(out & is_unheard if unheard else out),
+def mixed(designs: Sequence[RatingRidge], data: TrainingSet, untrained: str = "") -> list[pd.DataFrame]:
+    """Held-out scores for designs that differ only in their mix. An `untrained` emotion is scored alone."""
+    parts, is_untrained = [], np.asarray(data.clips["emotion"] == untrained)
+    for out in folds(data):
+        train, test = (
+            data.where(~out & ~is_untrained),
+            data.where(out & is_untrained if untrained else out),
         )
-        terms = designs[0].terms(taught)
-        parts.append([held_out(design.mix(*terms, taught), tested) for design in designs])
+        terms = designs[0].terms(train)
+        parts.append([held_out(design.mix(*terms, train), test) for design in designs])
     return [pd.concat(each) for each in zip(*parts, strict=True)]
 
 
-def choose_mix(design: RatingRidge, lessons: Lessons) -> RatingRidge:
+def choose_mix(design: RatingRidge, data: TrainingSet) -> RatingRidge:
     """Enough of the common terms that every model, the sad one too, rises with a raised voice."""
     designs = [
         replace(design, effort=effort, shared=shared)
         for effort in (0, 0.025, 0.05, 0.075, 0.1, 0.15)
         for shared in (0, 0.1, 0.2, 0.4)
     ]
-    scored = mixed(designs, lessons)
-    unheard = zip(*(mixed(designs, lessons, emotion) for emotion in lessons.emotions), strict=True)
+    scored = mixed(designs, data)
+    untrained = zip(*(mixed(designs, data, emotion) for emotion in data.emotions), strict=True)
     rows = [
-        {"effort": each.effort, "shared": each.shared, **figures(clips)}
+        {"effort": each.effort, "shared": each.shared, **candidate_row(clips)}
         | {"untrained emotion": agreement(pd.concat(pooled)), "raised voices": raised_voices(clips)}
         | {"degenerate": degenerate(clips)}
-        for each, clips, pooled in zip(designs, scored, unheard, strict=True)
+        for each, clips, pooled in zip(designs, scored, untrained, strict=True)
     ]
     table = show(
         "ra_neural's mix: of those that put 85% of raised voices first and leave under 1% of clips "
@@ -154,25 +154,25 @@ def choose_mix(design: RatingRidge, lessons: Lessons) -> RatingRidge:
     return designs[int(table["shared"][found.index[found >= found.max() - 0.005]].idxmax())]
 
 
-def choose_neural(lessons: Lessons) -> RatingRidge:
+def choose_neural(data: TrainingSet) -> RatingRidge:
     """Features, then penalties, then the mix."""
-    plain = RatingRidge(ridge=0.4, steadiness=2, shared=0, effort=0)
+    plain = RatingRidge(ridge=0.4, consistency=2, shared=0, effort=0)
     choices = [(IS09,), LAYERS[:3], LAYERS[:4], (*LAYERS[:4], IS09), LAYERS[:5], (*LAYERS[:5], IS09)]
     designs = [replace(plain, blocks=blocks) for blocks in (*choices, (*LAYERS, IS09))]
-    found = compare("ra_neural's features: the cheapest within 0.005 of the best", designs, lessons, "blocks")
+    found = compare("ra_neural's features: the cheapest within 0.005 of the best", designs, data, "blocks")
     plain = designs[(found >= found.max() - 0.005).idxmax()]
     penalties = [(0.4, 0), (0.2, 2), (0.4, 2), (0.8, 2), (1.6, 2)]
-    designs = [replace(plain, ridge=ridge, steadiness=steadiness) for ridge, steadiness in penalties]
+    designs = [replace(plain, ridge=ridge, consistency=consistency) for ridge, consistency in penalties]
     rule = "ra_neural's penalties: the strongest within 0.005 of the best"
-    found = compare(rule, designs, lessons, "ridge", "steadiness")
+    found = compare(rule, designs, data, "ridge", "consistency")
     plain = designs[found.index[found >= found.max() - 0.005][-1]]
-    return choose_mix(plain, only(lessons, plain.blocks))
+    return choose_mix(plain, only(data, plain.blocks))
 
 
 def main() -> int:
     svms = [RankSvm(cost=cost) for cost in (0.0001, 0.001, 0.01, 0.1)]
-    svm = svms[compare("ra_is09's cost: the best", svms, training_set(("is09",)), "cost").idxmax()]
-    chosen = {"ra_is09": svm, "ra_neural": choose_neural(training_set((*LAYERS, IS09)))}
+    svm = svms[compare("ra_is09's cost: the best", svms, open_training_set(("is09",)), "cost").idxmax()]
+    chosen = {"ra_is09": svm, "ra_neural": choose_neural(open_training_set((*LAYERS, IS09)))}
     print("\nChosen:", *chosen.values(), sep="\n  ")
     return int(chosen != DESIGNS)
 

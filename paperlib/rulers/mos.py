@@ -31,7 +31,7 @@ from .speech import speech_of
 # %% ../../nbs/rulers/mos.ipynb #70c2864a
 @dataclass(kw_only=True)
 class Mos(Ruler):
-    """A MOS predictor. With `trim`, it hears a clip's speech without the silence around it."""
+    """A MOS predictor. With `trim`, it is given a clip's speech without the silence around it."""
 
     trim: bool = True
     column = "mos"
@@ -39,7 +39,7 @@ class Mos(Ruler):
     def _signed(self, name: str, **details: object) -> str:
         return sign(name, **details, **({"heard": "speech"} if self.trim else {}), code=1)
 
-    def _heard(self, clip: Clip) -> Wave:
+    def _input(self, clip: Clip) -> Wave:
         return speech_of(clip.wave) if self.trim else clip.wave
 
 # %% ../../nbs/rulers/mos.ipynb #65de3b3c
@@ -88,7 +88,7 @@ class DistillMos(Mos):
     def measure(self, clip: Clip, context: str) -> float:
         import torch
 
-        wave, scores = self._heard(clip), []
+        wave, scores = self._input(clip), []
         with torch.inference_mode():
             for start in segment_starts(len(wave)):
                 segment = torch.tensor(wave[None, start : start + SEGMENT], device=self._device)
@@ -120,5 +120,5 @@ class Utmos(Mos):
     def measure(self, clip: Clip, context: str) -> float:
         import torch
 
-        wave = torch.tensor(within_attention_limit(self._heard(clip)), device=self._model.device)
+        wave = torch.tensor(within_attention_limit(self._input(clip)), device=self._model.device)
         return float(self._model.score(wave).item())

@@ -8,7 +8,6 @@ import soxr
 from paperlib.audio import load
 from paperlib.errors import ClipError
 from paperlib.rulers import asr
-from paperlib.rulers import asr as short_whisper
 from paperlib.rulers.asr import Whisper
 from paperlib.rulers.base import Clip
 from paperlib.rulers.mos import DistillMos
@@ -82,10 +81,8 @@ def test_with_all_its_padding_the_draft_is_the_librarys_decoding(jacket):
         False
     )
     ruler = loaded(Whisper())
-    mel, prompt = ruler._heard(jacket).input_features, [50258, 50259, 50359, 50363]
-    tokens, rivals, leads = zip(
-        *short_whisper.draft(ruler._model, mel, len(jacket), prompt, stride=1), strict=True
-    )
+    mel, prompt = ruler._inputs(jacket).input_features, [50258, 50259, 50359, 50363]
+    tokens, rivals, leads = zip(*asr.draft(ruler._model, mel, len(jacket), prompt, stride=1), strict=True)
     logits = library(mel, decoder_input_ids=torch.tensor([[*prompt, *tokens[:-1]]])).logits[0, 3:]
     steps = range(len(tokens))
     assert leads == pytest.approx((logits[steps, tokens] - logits[steps, rivals]).tolist(), abs=2e-3)
@@ -96,9 +93,9 @@ def test_a_clear_draft_is_kept_and_a_doubtful_one_goes_to_the_library(jacket, mo
     ruler = loaded(Whisper())
     monkeypatch.setattr(Whisper, "_generated", lambda *_: ruler._processor.tokenizer.encode("the library's"))
     assert ruler.measure(Clip(jacket), "en") == "Don't forget a jacket."
-    monkeypatch.setitem(asr.DOUBTS, 16, 100)
+    monkeypatch.setitem(asr.MIN_LEADS, 16, 100)
     assert ruler.measure(Clip(jacket), "en") == "Don't forget a jacket."
-    monkeypatch.setitem(asr.DOUBTS, 4, 100)
+    monkeypatch.setitem(asr.MIN_LEADS, 4, 100)
     assert ruler.measure(Clip(jacket), "en") == "the library's"
 
 

@@ -9,10 +9,10 @@ from helpers.trees import hum
 from paperlib.audio import RATE, load
 from paperlib.corpora import crema_d
 from paperlib.errors import PaperlibError
-from paperlib.rulers import ra as features
+from paperlib.rulers import ra
 from paperlib.rulers.base import WHISPER_BASE, Clip, whisper_model
 from paperlib.rulers.ra import Ranker, load_model
-from paperlib.rulers.training import DESIGNS, SteadyRidge, read_ratings
+from paperlib.rulers.training import DESIGNS, ConsistencyRidge, read_ratings
 
 VERSION_1 = Path(__file__).parent / "v1" / "ranker.json"
 RATINGS = Path(__file__).parents[2] / "manifests" / "ratings" / "crema_d.csv"
@@ -69,22 +69,28 @@ def test_the_shipped_rankers_have_their_designs_features_and_the_whole_training_
 
 def test_steady_ridge_solves_its_stated_problem():
     random = np.random.default_rng(0)
-    clean, views, target = random.normal(size=(30, 8)), random.normal(size=(30, 8)), random.normal(size=30)
+    clean, augmented, target = (
+        random.normal(size=(30, 8)),
+        random.normal(size=(30, 8)),
+        random.normal(size=30),
+    )
     chosen = np.arange(30) < 20
-    penalties = np.vstack([np.sqrt(2) * (clean - views) / 2, np.sqrt(0.3 * 8) * np.eye(8)])
-    rows = np.block([[(clean + views)[chosen] / 2, np.ones((20, 1))], [penalties, np.zeros((38, 1))]])
+    penalties = np.vstack([np.sqrt(2) * (clean - augmented) / 2, np.sqrt(0.3 * 8) * np.eye(8)])
+    rows = np.block([[(clean + augmented)[chosen] / 2, np.ones((20, 1))], [penalties, np.zeros((38, 1))]])
     expected = np.linalg.lstsq(rows, np.append(target[chosen], np.zeros(38)))[0]
-    assert np.allclose(SteadyRidge(clean, views, ridge=0.3, steadiness=2).fit(target, chosen), expected)
+    assert np.allclose(
+        ConsistencyRidge(clean, augmented, ridge=0.3, consistency=2).fit(target, chosen), expected
+    )
 
 
 def test_our_pass_through_the_encoder_is_whispers_own_on_a_full_window():
     import torch
 
     wave = np.random.default_rng(0).normal(0, 0.05, 30 * RATE).astype(np.float32)
-    mel = features._log_mel()(wave, sampling_rate=RATE, return_tensors="pt").input_features
+    mel = ra._log_mel()(wave, sampling_rate=RATE, return_tensors="pt").input_features
     with torch.inference_mode():
         theirs = whisper_model(WHISPER_BASE, "cpu").model.encoder(mel, output_hidden_states=True)
-    assert np.allclose(features._encode(wave, 2, "cpu"), torch.cat(theirs.hidden_states[1:3]), atol=1e-3)
+    assert np.allclose(ra._encode(wave, 2, "cpu"), torch.cat(theirs.hidden_states[1:3]), atol=1e-3)
 
 
 def test_only_ra_is09_hears_level(tmp_path):

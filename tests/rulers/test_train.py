@@ -6,7 +6,7 @@ from helpers.trees import hum
 
 from paperlib.audio import load
 from paperlib.cli.main import main
-from paperlib.rulers import training as lessons
+from paperlib.rulers import training
 from paperlib.rulers.base import Clip
 from paperlib.rulers.ra import Ranker, load_model
 from paperlib.systems.reference import Reference
@@ -56,7 +56,7 @@ def test_ra_neural_follows_ratings_in_any_unit_and_names_an_unrated_clip(items, 
 
 def test_a_second_run_takes_no_features_and_row_order_changes_nothing(items, monkeypatch):
     train(items)
-    monkeypatch.setattr(lessons, "describe", None)
+    monkeypatch.setattr(training, "extract_features", None)
     train(items[::-1], out="again.json")
     assert load_model("again.json").digest() == load_model("mine.json").digest()
 

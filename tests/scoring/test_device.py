@@ -8,7 +8,7 @@ from helpers.toy_scoring import Peak, tone_ladder
 
 from paperlib.cli.main import main
 from paperlib.errors import PaperlibError
-from paperlib.scoring import workers as device
+from paperlib.scoring import workers
 from paperlib.scoring.ladder import score_ladder
 from paperlib.scoring.workers import Device, find_device
 
@@ -33,7 +33,7 @@ def machine(monkeypatch):
             monkeypatch.delenv(name, raising=False)
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setattr(device, "_has_driver", lambda: True)
+        monkeypatch.setattr(workers, "_has_driver", lambda: True)
         monkeypatch.setattr(torch, "ones", on_a_gpu)
         monkeypatch.setattr(torch.version, "cuda", "13.0" if built else None)
         monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)

@@ -13,7 +13,6 @@ from paperlib import audio
 from paperlib.errors import PaperlibError
 from paperlib.files import cache_dir, sha256
 from paperlib.rulers.base import Loudness
-from paperlib.scoring import workers as scorer
 from paperlib.scoring.engine import FILE_NAME, Engine, open_cache
 from paperlib.scoring.ladder import score_ladder
 
@@ -66,7 +65,9 @@ def test_a_ruler_without_its_inputs_is_left_out_with_a_notice(tmp_path, peak, ca
 
 def test_each_content_is_decoded_once(tmp_path, peak, monkeypatch):
     decoded = []
-    monkeypatch.setattr(scorer, "decode", lambda file: decoded.append(1) or audio.decode(file))
+    monkeypatch.setattr(
+        "paperlib.scoring.workers.decode", lambda file: decoded.append(1) or audio.decode(file)
+    )
     score_ladder(tone_ladder(tmp_path, 2), [peak, Loudness()], workers=1)
     assert len(decoded) == 6 + 2 + 1
 
