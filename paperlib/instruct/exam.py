@@ -53,9 +53,8 @@ def agreement(first: ArrayLike, second: ArrayLike, items: ArrayLike | None = Non
     value, low, high = _share(1 - np.abs(a - b), items, share=True)
     p, q = (a[both].mean(), b[both].mean()) if both.any() else (np.nan, np.nan)
     chance = p * q + (1 - p) * (1 - q)
-    return Agreement(
-        value, low, high, (value - chance) / (1 - chance) if chance < 1 else np.nan, int(both.sum())
-    )
+    kappa = (value - chance) / (1 - chance) if chance < 1 else np.nan
+    return Agreement(value, low, high, kappa, int(both.sum()))
 
 # %% ../../nbs/instruct/exam.ipynb #6f11543b
 def agreement_rows(
@@ -69,9 +68,8 @@ def agreement_rows(
         gap = _share(own["first"] - own["second"], own["item"], share=False)
         names = ("value", "low", "high", "gap", "gap_low", "gap_high")
         percent = dict(zip(names, 100 * np.clip([value, low, high, *gap], -1, 1), strict=True))
-        rows.append(
-            {"language": language, "task": part, **percent, "kappa": kappa, "n": n, "left_out": len(own) - n}
-        )
+        counts = {"n": n, "left_out": len(own) - n}
+        rows.append({"language": language, "task": part, **percent, "kappa": kappa, **counts})
     return pd.DataFrame(rows)
 
 # %% ../../nbs/instruct/exam.ipynb #657bc593
@@ -80,22 +78,18 @@ def compare_judges(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     tables = []
     for (one, own), (other, others) in product(by_judge(first).items(), by_judge(second).items()):
         both = own.merge(others, on=["language", "id", "task", "instruction"], suffixes=("", "_other"))
-        both = both[
-            (both["audio"] == both["audio_other"]) | (both[["audio", "audio_other"]] == "").any(axis=1)
-        ]
+        unhashed = (both[["audio", "audio_other"]] == "").any(axis=1)
+        both = both[(both["audio"] == both["audio_other"]) | unhashed]
         if (both["verdict"] + both["verdict_other"]).count():
-            tables.append(
-                agreement_rows(both, both["verdict"], both["verdict_other"]).assign(first=one, second=other)
-            )
+            rows = agreement_rows(both, both["verdict"], both["verdict_other"])
+            tables.append(rows.assign(first=one, second=other))
     if not tables:
         raise PaperlibError("The two files have no verdicts on the same instruction and audio.")
     if unshared := len(first) + len(second) - 2 * len(both):
-        logging.getLogger(__name__).warning(
-            "Trials whose instruction and audio the other file lacks: %d.", unshared
-        )
+        log.warning("Trials whose instruction and audio the other file lacks: %d.", unshared)
     return pd.concat(tables, ignore_index=True)
 
-# %% ../../nbs/instruct/exam.ipynb #40abdd15
+# %% ../../nbs/instruct/exam.ipynb #ab87c14b
 def check_size(size: int) -> None:
     if size < 4 or size % 2:
         raise PaperlibError(f"An exam's size must be even, and 4 or more; {size} is not.")
@@ -115,11 +109,8 @@ def _section(items: pd.DataFrame, task: str, size: int, random: np.random.Genera
     chosen, half = usable.sample(size, random_state=random), size // 2
     instructions = [*chosen[task][:half], *np.roll(chosen[task][half:], 1)]
     for row, instruction in zip(chosen.to_dict("records"), instructions, strict=True):
-        part = {
-            "instruction": instruction,
-            "gen_path": row["reference_audio"],
-            "expected": instruction == row[task],
-        }
+        expected = instruction == row[task]
+        part = {"instruction": instruction, "gen_path": row["reference_audio"], "expected": expected}
         yield {"text": row["text"], "language": row["language"], task: part}
 
 
@@ -127,10 +118,9 @@ def make_exam(benchmark: pd.DataFrame, size: int = 50, seed: int = 0) -> list[Li
     """The paper's exam: `size` reference clips a task and language, half with another clip's instruction."""
     check_size(size)
     random = np.random.default_rng(seed)
-    sections = (
-        _section(items, task, size, random) for _, items in benchmark.groupby("language") for task in TASKS
-    )
-    return shuffled([line for section in sections for line in section], random)
+    sections = product(benchmark.groupby("language"), TASKS)
+    lines = [line for (_, items), task in sections for line in _section(items, task, size, random)]
+    return shuffled(lines, random)
 
 # %% ../../nbs/instruct/exam.ipynb #380aeea7
 ANSWER_COLUMNS = ("listener", "id", "task", "answer")
@@ -202,9 +192,8 @@ def _crema_d(root: Path) -> pd.DataFrame:
     clips = crema_d.candidates(root).query("split == 'test'")
     path = next((path for path in files_under(root) if path.name == "VideoDemographics.csv"), None)
     if path is None:
-        raise PaperlibError(
-            f"{root} holds no VideoDemographics.csv, the actors' sex and age. Run `paperlib data`."
-        )
+        fix = "Run `paperlib data`."
+        raise PaperlibError(f"{root} holds no VideoDemographics.csv, the actors' sex and age. {fix}")
     actors = read_table(path, ["actorid", "age", "sex"]).set_index("actorid")
     years = pd.to_numeric(clips["speaker"].map(actors["age"]), errors="coerce")
     age = np.select([years < 30, years >= 55], ["young", "older"], "")
@@ -240,30 +229,22 @@ def _label_section(
         label, emotion = labels[pair % len(labels)], emotions[pair // len(labels) % len(emotions)]
         instruction = wordings[label].format(feeling=_FEELINGS[emotion])
         for expected in (True, False):
-            fits = ((pool[attribute] == label) == expected) & (
-                (pool["emotion"] == emotion) | (attribute != "level")
-            )
+            fits = (pool[attribute] == label) == expected
+            if attribute == "level":
+                fits &= pool["emotion"] == emotion
             if not fits.any():
-                raise PaperlibError(
-                    f"There are too few clips for {size} trials on {attribute}. Lower --size."
-                )
+                problem = f"There are too few clips for {size} trials on {attribute}."
+                raise PaperlibError(f"{problem} Lower --size.")
             clip, pool = pool.loc[fits.idxmax()], pool.drop(fits.idxmax())
             part = {"instruction": instruction, "gen_path": clip["source"], "expected": expected}
-            yield {
-                "text": clip["text"],
-                "language": "en",
-                "DSD": part | {"topic": f"{clip['corpus']} {attribute}"},
-            }
+            part["topic"] = f"{clip['corpus']} {attribute}"
+            yield {"text": clip["text"], "language": "en", "DSD": part}
 
 
 def make_label_exam(clips: pd.DataFrame, size: int = 50, seed: int = 0) -> list[Line]:
     """`size` trials for each corpus and each label that it has, half of them mismatched."""
     check_size(size)
-    random, corpora = (
-        np.random.default_rng(seed),
-        clips.assign(level=clips["level"].map(_LEVELS)).groupby("corpus"),
-    )
-    sections = (
-        _label_section(own, attribute, size, random) for _, own in corpora for attribute in INSTRUCTIONS
-    )
-    return shuffled([line for section in sections for line in section], random)
+    random = np.random.default_rng(seed)
+    sections = product(clips.assign(level=clips["level"].map(_LEVELS)).groupby("corpus"), INSTRUCTIONS)
+    lines = [line for (_, own), name in sections for line in _label_section(own, name, size, random)]
+    return shuffled(lines, random)

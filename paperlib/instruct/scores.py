@@ -86,14 +86,12 @@ def _difference(both: pd.DataFrame) -> dict[str, object]:
 def _compare(first: pd.DataFrame, second: pd.DataFrame) -> Iterator[dict[str, object]]:
     one, other = by_judge(first), by_judge(second)
     for judge in sorted(one.keys() & other.keys() - {""}):
-        own, others = (
-            one[judge].rename(columns={"verdict": "own"}),
-            other[judge].rename(columns={"verdict": "others"}),
-        )
+        own = one[judge].rename(columns={"verdict": "own"})
+        others = other[judge].rename(columns={"verdict": "others"})
         both = own.merge(others[[*TRIAL, "instruction", "others"]], on=[*TRIAL, "instruction"])
         if unshared := len(own) + len(others) - 2 * len(both):
             log.warning(
-                "Not compared, as the other system lacks the id or its instruction: %d trials.", unshared
+                f"Not compared, as the other system lacks the id or its instruction: {unshared} trials."
             )
         for language, rows in both.assign(verdict=both["own"] - both["others"]).groupby("language"):
             for task, part in task_rows(rows):
@@ -134,13 +132,13 @@ def _cells(rows: pd.DataFrame, *columns: str, digits: int = 1) -> list[Cell]:
     return [replace(Cell(*values), digits=digits) for values in rows[list(columns)].to_numpy(float)]
 
 
-def _frame(rows: pd.DataFrame, labels: list[str], figures: dict[str, object]) -> pd.DataFrame:
-    return rows[labels].rename(columns=str.capitalize).assign(**figures)
+def _frame(rows: pd.DataFrame, labels: list[str], columns: dict[str, object]) -> pd.DataFrame:
+    return rows[labels].rename(columns=str.capitalize).assign(**columns)
 
 
 def score_table(scores: pd.DataFrame) -> Table:
     """Of `score_verdicts`."""
-    figures = {
+    columns = {
         "True, %": _cells(scores, "value", "low", "high"),
         "n": scores["n"],
         "Coverage, %": _cells(scores, "coverage"),
@@ -152,37 +150,36 @@ def score_table(scores: pd.DataFrame) -> Table:
         "Measured: the percentage of n verdicts that are true, with its 95% interval over items. The "
         "average is the mean of the three tasks. Scores of different judges or prompts are not comparable."
     )
-    frame = _frame(scores, ["system", "judge", "language", "task"], figures)
+    frame = _frame(scores, ["system", "judge", "language", "task"], columns)
     return Table("instruct_scores", "Instruction following", frame, caption)
 
 # %% ../../nbs/instruct/scores.ipynb #5352f0ec
 def comparison_table(pairs: pd.DataFrame) -> Table:
     """Of `compare_systems`."""
     counts = {"n": "n", "Wins": "wins", "Losses": "losses", "Nulls": "null", "Other's nulls": "other_null"}
-    figures = {"Difference": _cells(pairs, "value", "low", "high")} | {
-        head: pairs[name] for head, name in counts.items()
-    }
+    columns: dict[str, object] = {"Difference": _cells(pairs, "value", "low", "high")}
+    columns |= {head: pairs[name] for head, name in counts.items()}
     caption = (
         "Measured: the system's score minus the other's, in points, on the n trials where one judge gave "
         "both a verdict, with its 95% interval over items. Wins and losses are trials that only one passed."
     )
-    frame = _frame(pairs, ["system", "other", "judge", "language", "task"], figures)
+    frame = _frame(pairs, ["system", "other", "judge", "language", "task"], columns)
     return Table("instruct_paired", "Paired differences", frame, caption)
 
 
 def attribute_table(attributes: pd.DataFrame) -> Table:
     """Of `failing_attributes`."""
-    figures = {"In conflict, %": _cells(attributes, "value", "low", "high"), "n": attributes["n"]}
+    columns = {"In conflict, %": _cells(attributes, "value", "low", "high"), "n": attributes["n"]}
     caption = (
         "Measured: of the n trials whose instruction asked for an attribute, the percentage in which the "
         "judge found a conflict, with its 95% interval over items."
     )
-    frame = _frame(attributes, ["system", "judge", "language", "attribute"], figures)
+    frame = _frame(attributes, ["system", "judge", "language", "attribute"], columns)
     return Table("instruct_attributes", "Which attributes fail", frame, caption)
 
 # %% ../../nbs/instruct/scores.ipynb #3176f3a2
 def _agreement_table(rows: pd.DataFrame, name: str, title: str, note: str) -> Table:
-    figures = {
+    columns = {
         "Agreement, %": _cells(rows, "value", "low", "high"),
         "κ": _cells(rows, "kappa", digits=2),
         "Gap": _cells(rows, "gap", "gap_low", "gap_high"),
@@ -193,7 +190,7 @@ def _agreement_table(rows: pd.DataFrame, name: str, title: str, note: str) -> Ta
         "Measured on the n trials that both answered, with 95% intervals over items. κ is Cohen's kappa. "
         "The gap is how much more often the first says true than the second, in points."
     )
-    return Table(name, title, _frame(rows, ["first", "second", "language", "task"], figures), caption, [note])
+    return Table(name, title, _frame(rows, ["first", "second", "language", "task"], columns), caption, [note])
 
 
 def judges_table(rows: pd.DataFrame) -> Table:
@@ -239,9 +236,7 @@ def _panel(axes: Axes, rows: pd.DataFrame, title: str) -> None:
     for position in range(0, len(systems), 2):
         axes.axhspan(position - 0.5, position + 0.5, color="0.96", zorder=0)
     counts = rows[rows["task"] != AVERAGE].groupby("system")["n"].sum()
-    names = [
-        f"{system}, n\u00a0=\u00a0{counts[system]:,.0f}" if counts[system] else system for system in systems
-    ]
+    names = [f"{name}, n\u00a0=\u00a0{counts[name]:,.0f}" if counts[name] else name for name in systems]
     axes.set_yticks(range(len(systems)), [textwrap.fill(name, 24, max_lines=2) for name in names])
     axes.set(xlim=(0, 100), ylim=(len(systems) - 0.5, -0.5))
     axes.set_title(title, loc="left")
@@ -289,22 +284,16 @@ class Leaderboard:
         if self.trials is None:
             frame = pd.DataFrame({"System": ["any"], "True, %": ["not measured"]})
             return [Table("instruct_scores", "Instruction following", frame, f"Not measured. {NOT_MEASURED}")]
-        extras = [
-            (comparison_table, compare_systems(self.trials)),
-            (attribute_table, failing_attributes(self.trials)),
-        ]
+        pairs, attributes = compare_systems(self.trials), failing_attributes(self.trials)
+        extras = [(comparison_table, pairs), (attribute_table, attributes)]
         return [
             score_table(score_verdicts(self.trials)),
             *(table(rows) for table, rows in extras if len(rows)),
         ]
 
     def _scores(self) -> pd.DataFrame:
-        reported = self.reported.melt(["language", "system"], [*TASKS, AVERAGE], "task").dropna(
-            subset="value"
-        )
-        reported = reported.assign(
-            judge=REPORTED_JUDGE, low=np.nan, high=np.nan, n=np.nan, provenance="reported"
-        )
+        rows = self.reported.melt(["language", "system"], [*TASKS, AVERAGE], "task").dropna(subset="value")
+        reported = rows.assign(judge=REPORTED_JUDGE, low=np.nan, high=np.nan, n=np.nan, provenance="reported")
         measured = [] if self.trials is None else [score_verdicts(self.trials).assign(provenance="measured")]
         return pd.concat([reported, *measured], ignore_index=True)
 
@@ -327,15 +316,12 @@ class Leaderboard:
         """Every score in the form of `tables/summary.csv`: the judge is the ruler, and `at` is the task."""
         scores = self._scores().rename(columns={"judge": "ruler", "task": "at"})
         scores = scores.assign(slice="language=" + scores["language"], metric="percent_true", tier=TIER)
-        return scores[
-            ["system", "slice", "metric", "ruler", "at", "value", "low", "high", "n", "tier", "provenance"]
-        ]
+        keys = ["system", "slice", "metric", "ruler", "at"]
+        return scores[[*keys, "value", "low", "high", "n", "tier", "provenance"]]
 
 
 def load_leaderboard(root: Path, verdicts: Path | str = "verdicts") -> Leaderboard:
     """The project's reported leaderboard, and whatever judged files lie in its folder `verdicts`."""
     files = verdict_files(root / verdicts)
-    return Leaderboard(
-        read_reported(root / "manifests" / "reported" / f"{TIER}.csv"),
-        read_verdicts(files) if files else None,
-    )
+    reported = read_reported(root / "manifests" / "reported" / f"{TIER}.csv")
+    return Leaderboard(reported, read_verdicts(files) if files else None)

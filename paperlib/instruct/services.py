@@ -191,9 +191,8 @@ class Pacer:
         if error.kind == "quota":
             self.stop(f"the quota is used up ({error})")
         elif error.kind == "spent":
-            self.stop(
-                f"the account has reached its spending limit, which its owner must raise first ({error})"
-            )
+            limit = "its spending limit, which its owner must raise first"
+            self.stop(f"the account has reached {limit} ({error})")
 
     def _back_off(self, error: ServiceError, attempt: int) -> None:
         doubled = min(FIRST_DELAY * 2 ** (attempt - 1), 60) * random.uniform(0.75, 1.25)
@@ -213,10 +212,8 @@ class Pacer:
             try:
                 return call()
             except ServiceError as error:
-                busy, failed = (
-                    busy + (error.kind == "busy"),
-                    failed + (error.kind in ("unavailable", "timeout")),
-                )
+                busy += error.kind == "busy"
+                failed += error.kind in ("unavailable", "timeout")
                 if error.kind in ("fatal", "refused") or failed == ATTEMPTS or busy == BUSY_ATTEMPTS:
                     raise
                 self._back_off(error, max(1, busy + failed))
@@ -270,12 +267,10 @@ _BLOCKS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT"
 def _tokens(usage: dict[str, Any]) -> Tokens | None:
     if "promptTokenCount" not in usage:
         return None
-    by_kind = {
-        part.get("modality"): part.get("tokenCount", 0) for part in usage.get("promptTokensDetails", [])
-    }
-    heard = by_kind.get("AUDIO", 0)
+    details = usage.get("promptTokensDetails", [])
+    in_audio = {part.get("modality"): part.get("tokenCount", 0) for part in details}.get("AUDIO", 0)
     output = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
-    return Tokens(usage["promptTokenCount"] - heard, heard, output)
+    return Tokens(usage["promptTokenCount"] - in_audio, in_audio, output)
 
 
 def read_response(response: dict[str, Any]) -> Reply:
@@ -293,9 +288,8 @@ def read_response(response: dict[str, Any]) -> Reply:
 def classify(status: int, body: object) -> tuple[str, float | None]:
     """The kind of an error response, and the delay that it asks for."""
     text = json.dumps(body, default=str)
-    if (kind := kind_of(status, text)) == "refused" and re.search(
-        "API_KEY|API key|FAILED_PRECONDITION", text
-    ):
+    kind = kind_of(status, text)
+    if kind == "refused" and re.search("API_KEY|API key|FAILED_PRECONDITION", text):
         return "fatal", None
     delays = re.findall(r'"retryDelay": "(\d+\.?\d*)s"', text)
     return kind, max(map(float, delays), default=None)
@@ -343,11 +337,6 @@ class Gemini(Service):
         with self.calling():
             return self.sdk.files.upload(file=file, config={"mime_type": mime_type})
 
-    def delete(self, name: str) -> None:
-        """Delete an uploaded file, or leave it to expire."""
-        with suppress(ServiceError), self.calling():
-            self.sdk.files.delete(name=name)
-
     def job(self, name: str) -> tuple[Any, object]:
         """A batch job, and its `error`, which the SDK's own object leaves out."""
         responses: list[Any] = []
@@ -361,9 +350,8 @@ class Gemini(Service):
         if isinstance(part, str):
             return {"text": part}
         if inline:
-            return {
-                "inlineData": {"mimeType": part.mime_type, "data": base64.b64encode(part.read()).decode()}
-            }
+            data = base64.b64encode(part.read()).decode()
+            return {"inlineData": {"mimeType": part.mime_type, "data": data}}
         file = self.upload(io.BytesIO(part.read()), part.mime_type)
         uploads.append(file.name)
         return {"fileData": {"mimeType": part.mime_type, "fileUri": file.uri}}
@@ -377,13 +365,8 @@ class Gemini(Service):
             responseMimeType="application/json" if question.request.schema else "text/plain",
             responseJsonSchema=question.request.schema,
         )
-        return {
-            "contents": [
-                {"role": "user", "parts": [self._part(part, inline, uploads) for part in question.parts()]}
-            ],
-            "generationConfig": config,
-            "safetySettings": _SAFETY,
-        }
+        turn = {"role": "user", "parts": [self._part(part, inline, uploads) for part in question.parts()]}
+        return {"contents": [turn], "generationConfig": config, "safetySettings": _SAFETY}
 
     def read(self, response: dict[str, Any]) -> Reply:
         return self._reply(read_response(response))
@@ -397,7 +380,8 @@ class Gemini(Service):
                 return self.read(json_object(response.sdk_http_response.body or "{}"))
         finally:
             for name in uploads:
-                self.delete(name)
+                with suppress(ServiceError), self.calling():  # or else the file expires
+                    self.sdk.files.delete(name=name)
 
 # %% ../../nbs/instruct/services.ipynb #e30a96ab
 def _part(part: str | Clip) -> dict[str, Any]:
@@ -412,8 +396,8 @@ def _part(part: str | Clip) -> dict[str, Any]:
 def _completion_tokens(usage: dict[str, Any]) -> Tokens | None:
     if usage.get("prompt_tokens") is None:
         return None
-    heard = (usage.get("prompt_tokens_details") or {}).get("audio_tokens") or 0
-    return Tokens(usage["prompt_tokens"] - heard, heard, usage.get("completion_tokens") or 0)
+    in_audio = (usage.get("prompt_tokens_details") or {}).get("audio_tokens") or 0
+    return Tokens(usage["prompt_tokens"] - in_audio, in_audio, usage.get("completion_tokens") or 0)
 
 
 def read_completion(completion: dict[str, Any]) -> Reply:
@@ -422,13 +406,9 @@ def read_completion(completion: dict[str, Any]) -> Reply:
     message = choice.get("message") or {}
     reason = "refusal" if message.get("refusal") else choice.get("finish_reason") or ""
     flaw = {"refusal": "blocked", "content_filter": "blocked", "length": "truncated"}.get(reason, "")
-    tokens, raw = (
-        _completion_tokens(completion.get("usage") or {}),
-        json.dumps(completion, ensure_ascii=False),
-    )
-    return Reply(
-        str(message.get("content") or ""), str(completion.get("model") or ""), tokens, raw, flaw, reason
-    )
+    text, served = str(message.get("content") or ""), str(completion.get("model") or "")
+    tokens = _completion_tokens(completion.get("usage") or {})
+    return Reply(text, served, tokens, json.dumps(completion, ensure_ascii=False), flaw, reason)
 
 # %% ../../nbs/instruct/services.ipynb #d8f63ca1
 class Compatible(Service):
@@ -440,10 +420,8 @@ class Compatible(Service):
         import openai
 
         super().__init__(model, key)
-        # The SDK insists on a key, and a local server often has none.
-        self.sdk: Any = openai.OpenAI(
-            api_key=key or "none", base_url=base_url, timeout=timeout, max_retries=0
-        )
+        key = key or "none"  # the SDK insists on a key, and a local server often has none
+        self.sdk: Any = openai.OpenAI(api_key=key, base_url=base_url, timeout=timeout, max_retries=0)
 
     def _body(self, question: Question, limit: int | None) -> dict[str, Any]:
         schema = question.request.schema

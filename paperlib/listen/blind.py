@@ -82,9 +82,8 @@ def blind(trials: pd.DataFrame, site: Path, equal_loudness: bool = False) -> Key
         trial=[alias(secret, trial) for trial in trials.trial],
         samples=samples,
     )
-    return Key(
-        alias(secret, "test"), named.sort_values(["trial", "option"], ignore_index=True), equal_loudness, site
-    )
+    named = named.sort_values(["trial", "option"], ignore_index=True)
+    return Key(alias(secret, "test"), named, equal_loudness, site)
 
 # %% ../../nbs/listen/blind.ipynb #f70b3c18
 def _at_level(wave: Wave, dbfs: float) -> Wave:
@@ -115,7 +114,7 @@ def published_wave(clip: dict[Any, Any], equal_loudness: bool) -> Wave:
         wave = _at_level(check_sound(clip["sound"], len(wave), generator), level)
     return (wave + generator.triangular(-1, 0, 1, len(wave)) / 32768).astype(np.float32)
 
-# %% ../../nbs/listen/blind.ipynb #c2732b88
+# %% ../../nbs/listen/blind.ipynb #e6c7df47
 def write_key(key: Key, path: Path) -> None:
     """Save a key as JSON. Its paths start at its own folder, so it can move with the site."""
     trials = key.trials.assign(path=[os.path.relpath(clip, path.parent) for clip in key.trials.path])
@@ -148,10 +147,8 @@ def reading(path: Path, what: str) -> Iterator[Any]:
         text = read_text(path, MAX_BYTES, errors="replace")
     try:
         stored = only_object(text)
-        if stored["format"] > FORMAT:
-            raise PaperlibError(
-                f"{path} has format {stored['format']}, and this paperlib reads {FORMAT}. Upgrade it."
-            )
+        if (found := stored["format"]) > FORMAT:
+            raise PaperlibError(f"{path} has format {found}, and this paperlib reads {FORMAT}. Upgrade it.")
         yield stored
     except KeyError as error:
         raise PaperlibError(f"{path} is not {what}: it lacks {error}.") from None
