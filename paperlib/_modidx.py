@@ -1832,6 +1832,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'paperlib.report.page._Sounds.of': ('report/page.html#_sounds.of', 'paperlib/report/page.py'),
                                       'paperlib.report.page._by_emotion': ('report/page.html#_by_emotion', 'paperlib/report/page.py'),
                                       'paperlib.report.page._chosen': ('report/page.html#_chosen', 'paperlib/report/page.py'),
+                                      'paperlib.report.page._clip_scores': ('report/page.html#_clip_scores', 'paperlib/report/page.py'),
                                       'paperlib.report.page._comparison_notices': ( 'report/page.html#_comparison_notices',
                                                                                     'paperlib/report/page.py'),
                                       'paperlib.report.page._counts': ('report/page.html#_counts', 'paperlib/report/page.py'),

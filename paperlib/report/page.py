@@ -38,6 +38,7 @@ from paperlib.protocols.clips import (
     prepare,
 )
 from ..protocols.intervals import Interval
+from ..protocols.metrics import DECLARED, LABELS, main_metrics
 from ..protocols.omissions import OMITTED, how_systems_differ
 from ..protocols.paired import compare_clips
 from ..protocols.ranking import eit_labels, ordered
@@ -56,7 +57,7 @@ from paperlib.report.document import (
     notice_box,
 )
 from .tables import Cell, Table, number
-from .tier_tables import ANCHORS, METRICS, alphas_of, digits_for, notes_for, select
+from .tier_tables import ANCHORS, alphas_of, digits_for, notes_for, select
 from ..settings import Settings
 
 # %% ../../nbs/report/page.ipynb #11997e7c
@@ -155,15 +156,16 @@ _TILE = Markup(
 
 
 def _tiles(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Markup]:
-    others = select(summary, ["mos", "cer", "anchor_span"])
-    others = others[others["at"].isin([EMOTIONAL, ""])].set_index(["metric", "ruler"])["value"]
+    real = select(summary, set(main_metrics()) - {"secs"})  # for SECS, the real recording is the yardstick
+    others = pd.concat([real[real["at"] == EMOTIONAL], select(summary, ["anchor_span"])])
+    values = others.set_index(["metric", "ruler"])["value"]
     for row in rows[~rows["metric"].isin(["anchor_span", "ordered"])].to_dict("records"):
         metric, ruler, digits = row["metric"], row["ruler"], digits_for(row["metric"])
         cell = Cell(row["value"], row["low"], row["high"], digits, row["marks"])
         word, key = ("span", ("anchor_span", ruler)) if metric == "ra_norm" else ("real", (metric, ruler))
-        beside = f"{word} {number(others[key], digits)} · " if key in others.index else ""
-        where = row["place"] if metric == "eit" else f"at\u00a0α\u00a0=\u00a0{row['place']}"
-        name = f"{METRICS[metric]} {where}"
+        beside = f"{word} {number(values[key], digits)} · " if key in values.index else ""
+        where = row["place"] if pd.isna(row["alpha"]) else f"at\u00a0α\u00a0=\u00a0{row['place']}"
+        name = f"{LABELS[metric]} {where}".strip()
         yield _TILE.format(name, ruler, cell.figure, cell.interval or "no interval", beside, row["n"])
 
 
@@ -194,7 +196,8 @@ def within_limits(summary: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
 # %% ../../nbs/report/page.ipynb #1d26bc6c
 def _slice_tables(summary: pd.DataFrame, systems: int) -> list[Block]:
-    slices, tables = pd.Series(summary["slice"].unique(), dtype="str"), []
+    slices = pd.Series(summary["slice"].unique(), dtype="str")
+    tables: list[Table] = []
     for position, column in enumerate(slices[slices != ALL].str.split("=").str[0].unique(), 1):
         name = column if column.isascii() and column.isidentifier() else str(position)
         table = tier_tables.overview_table(summary, column)
@@ -227,7 +230,7 @@ def evidence(results: Results, summary: pd.DataFrame) -> dict[str, list[Block]]:
     return {
         "Comparison": [tables.overview_table(summary), _main_differences(results)] if systems[1:] else [],
         "Against alpha": [
-            curves("metrics", "Each metric against alpha", "ra", "ra_norm", "mos", "cer", "secs"),
+            curves("metrics", "Each metric against alpha", "ra", "ra_norm", *main_metrics()),
             *(replace(tables.ladder_table(summary, s), name=f"ladder_{n}") for n, s in enumerate(systems, 1)),
             replace(tables.cer_table(summary), folded=True),
         ],
@@ -290,6 +293,11 @@ WORST, MOST_LADDERS, MOST_CLIPS = 2, 12, 12
 MOST_SECONDS, MOST_BYTES = 15, 8_000_000
 
 
+def _clip_scores(rows: pd.DataFrame) -> list[str]:
+    """The main metrics that are plain columns of these rows."""
+    return [name for name in main_metrics() if name in rows and not DECLARED[name].value]
+
+
 def _merits(clips: Clips, outputs: pd.DataFrame) -> tuple[str, pd.Series]:
     """The name of what ranks these ladders, and its value for each, worst first."""
     codes, ladders = pd.factorize(outputs["ladder"])
@@ -298,9 +306,10 @@ def _merits(clips: Clips, outputs: pd.DataFrame) -> tuple[str, pd.Series]:
         shares = pd.Series(ordered(codes, alpha, score, clips.settings.tie, len(ladders)), ladders).dropna()
         if len(shares):
             return f"ordered by {clips.rulers[ranker]}", shares.sort_values(kind="stable")
-    for column in ("cer", "mos", "secs"):
-        if len(means := outputs[column].groupby(outputs["ladder"]).mean().dropna()):
-            return f"mean {METRICS[column]}", means.sort_values(ascending=column != "cer", kind="stable")
+    rising = {name: DECLARED[name].better != "lower" for name in _clip_scores(outputs)}
+    for name in sorted(rising, key=rising.__getitem__):  # errors first
+        if len(means := outputs[name].groupby(outputs["ladder"]).mean().dropna()):
+            return f"mean {LABELS[name]}", means.sort_values(ascending=rising[name], kind="stable")
     return "", pd.Series(dtype=float)
 
 
@@ -357,31 +366,33 @@ def _shortened(text: str) -> str:
 
 
 def _ladder_table(clips: Clips, scores: pd.DataFrame, sounds: _Sounds | None) -> Table:
-    measured = scores[scores["role"] == OUTPUT].filter([*clips.rankers, "mos", "cer", "secs"])
+    measured = scores[scores["role"] == OUTPUT].filter([*clips.rankers, *_clip_scores(scores)])
     player = Markup('<audio controls preload="metadata" aria-label="{}, {}" src="{}"></audio>')
-    lines = []
+    lines: list[dict[str, str]] = []
     for clip in scores.to_dict("records"):
         sound, remark = sounds.of(clip["path"]) if sounds else ("", "")
         place = ANCHORS.get(clip["at"]) or clip.get("alpha_name") or f"α = {clip['at']}"
         remark = each("<small>{}</small>", filter(None, [clip["error"] or remark]))
         line = {"Clip": place, "Audio": (sound and player.format(clip["item"], place, sound)) + remark}
         for name in measured.dropna(axis=1, how="all").columns:
-            line[METRICS.get(name, clips.rulers.get(name, name))] = number(clip[name], digits_for(name))
+            line[LABELS.get(name) or clips.rulers[name]] = number(clip[name], digits_for(name))
         lines.append(line | {"Transcript": _shortened(clip.get("transcript", ""))})
     frame = pd.DataFrame(lines, dtype=object)
-    return Table("ladder", "Ladder", frame.loc[:, frame.ne("").any()])
+    shared = Markup(lines[0]["Audio"]).striptags() if frame["Audio"].nunique() == 1 < len(frame) else ""
+    shown = frame.loc[:, frame.ne("").any()].drop(columns=["Audio"] if shared else [])
+    return Table("ladder", "Ladder", shown, shared)  # a remark on every clip is said once
 
 # %% ../../nbs/report/page.ipynb #8011758f
 def _example(clips: Clips, ladder: int, kind: str, merit: str, sounds: _Sounds | None) -> Fragment:
     scores = _ladder_clips(clips, ladder)
     first = scores[scores["role"] == OUTPUT].iloc[0]
-    speaker, text = first["speaker"], _shortened(first["text"])
+    speaker, text, table = first["speaker"], _shortened(first["text"]), _ladder_table(clips, scores, sounds)
     facts = [first["emotion"], first["level"], speaker and f"speaker {speaker}", merit, text and f"“{text}”"]
     return fragment(
         '<article class="card ladder"><h3><span class="kind {0}">{0}</span> {1}: {2}</h3>'
         '<p class="note">{3}</p>{4}</article>',
-        *(kind, first["system"], first["item"], " · ".join(filter(None, facts))),
-        _ladder_table(clips, scores, sounds).grid(),
+        *(kind, first["system"], first["item"], " · ".join(filter(None, [*facts, table.caption]))),
+        table.grid(),
     )
 
 

@@ -141,6 +141,11 @@ def players(example):
     return [(bool(player), html.unescape(remark)) for player, remark in found]
 
 
+def test_a_remark_on_every_clip_is_said_once():
+    (example,) = examples([prepare(clean_scores(ladders((0, 1, 2), a=[0, 1, 2])), Settings())])
+    assert example.html().count("no audio found") == 1 and "<th>Audio" not in example.html()
+
+
 def test_a_clip_that_cannot_be_played_says_why(tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MOST_SECONDS", 1)
     audio.save(tmp_path / "long.wav", np.full(2 * audio.RATE, 0.1))
