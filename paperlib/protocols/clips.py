@@ -139,7 +139,7 @@ def _character_errors(scores: pd.DataFrame, kind: pd.Series, spell_digits: bool)
 
 # %% ../../nbs/protocols/clips.ipynb #f249420e
 def _measures(scores: pd.DataFrame, rulers: dict[str, str], settings: Settings) -> pd.DataFrame:
-    """A row per row of `scores`: its failure and its figures, NaN where it has none."""
+    """A row per row of `scores`: its failure and its scores, NaN where it has none."""
     clips = scores.reindex(columns=_IN_ROWS)
     clips = clips.assign(cer=np.nan, length=np.nan, kind=failure_kinds(scores["error"]))
     clips["outside_sample"] = _outside_sample(scores, clips["kind"])

@@ -81,7 +81,7 @@ LABELS: dict[str, str] = {}  # each metric's label with its unit
 _COUNTS = "items|runaway|degenerate|pooled_ranker|outside_sample|repeated_file|failed.*|(incomplete|apart)_.*"
 
 
-def declare(metric: Metric) -> Metric:
+def declare(metric: Metric) -> None:
     """Add a metric to every later summary, comparison, table and plot of this process."""
     name, given = metric.name, [metric.columns] if isinstance(metric.columns, str) else metric.columns
     columns = tuple(map(column_name, given or [name]))
@@ -89,6 +89,8 @@ def declare(metric: Metric) -> Metric:
         raise PaperlibError(f"the name '{name}' is taken by another metric or a count; choose another")
     if facts := [column for column in columns if column in (*ladder.COLUMNS, "error")]:
         raise PaperlibError(f"{name}: '{facts[0]}' is not a score; leave it out of `columns`")
+    if metric.per not in ("clip", "ladder", "slice") and not metric.observe:
+        raise PaperlibError(f"{name}: `per` must be clip or ladder, not '{metric.per}'")
     if not metric.value and (metric.per == "ladder" or not metric.numeric):
         raise PaperlibError(f"{name} needs a `value`, a function that gives each {metric.per} a number")
     for column in columns:
@@ -96,7 +98,6 @@ def declare(metric: Metric) -> Metric:
             SCORE_COLUMNS[column] = float if metric.numeric else str
     LABELS[name] = ", ".join(filter(None, [metric.label, metric.unit]))
     DECLARED[name] = replace(metric, columns=columns, range=(0, 1) if metric.share else metric.range)
-    return DECLARED[name]
 
 # %% ../../nbs/protocols/metrics.ipynb #3e0f4cbf
 def _on_curve(measured: Measured, name: str) -> Iterator[Observed]:
