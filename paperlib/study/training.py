@@ -98,7 +98,7 @@ def _model_files(settings: Settings) -> dict[str, Path]:
     names += ["reference"] * (settings.systems.get("reference") == "builtin")
     return {name: scores_folder(settings) / f"{name}.json" for name in names}
 
-
+# %% ../../nbs/study/training.ipynb #4e4999ac
 def _freeze(offered: pd.DataFrame, usable: pd.DataFrame, path: Path) -> None:
     unusable = offered[~offered["item"].isin(usable["item"])].assign(split="unused")
     pairs = pd.concat([usable, unusable]).fillna("")

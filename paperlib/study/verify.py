@@ -55,7 +55,7 @@ class Check(NamedTuple):
     detail: str
 
 
-def _verdict(tier: str, check: str, faults: Sequence[str], otherwise: str) -> Check:
+def _checked(tier: str, check: str, faults: Sequence[str], otherwise: str) -> Check:
     detail = "; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3)
     return Check(tier, check, "failed" if faults else "passed", detail or otherwise)
 
@@ -98,14 +98,14 @@ def _compare(experiment: Experiment, stored: pd.DataFrame, again: pd.DataFrame) 
         f"{clip} has the error {stored['error'][clip]!r}, and now {again['error'][clip]!r}"
         for clip in failures
     ]
-    yield _verdict(tier, "sample: errors", faults, f"{len(again)} clips")
+    yield _checked(tier, "sample: errors", faults, f"{len(again)} clips")
     for column in score_columns(again.columns.intersection(stored.columns)):
         rows = again["item"].isin(experiment.sampled) | (column not in SAMPLED_COLUMNS)
         old, new = stored[column][rows], again[column][rows]
         if column == "transcript":
-            yield _verdict(tier, "sample: transcript", *compare_transcripts(old, new, again["language"]))
+            yield _checked(tier, "sample: transcript", *compare_transcripts(old, new, again["language"]))
         else:
-            yield _verdict(tier, f"sample: {column}", *compare_numbers(column, old, new))
+            yield _checked(tier, f"sample: {column}", *compare_numbers(column, old, new))
 
 # %% ../../nbs/study/verify.ipynb #39f0172b
 def _drawn(items: pd.DataFrame, sampled: set[str], size: int, seed: int) -> pd.DataFrame:
@@ -118,13 +118,9 @@ def _drawn(items: pd.DataFrame, sampled: set[str], size: int, seed: int) -> pd.D
     return items.loc[chosen]
 
 
-def _sample(
-    experiment: Experiment, stored: pd.DataFrame, items: pd.DataFrame, size: int, seed: int
-) -> Iterator[Check]:
-    tier, drawn = (
-        experiment.tier,
-        _drawn(items[items["item"].isin(stored["item"])], experiment.sampled, size, seed),
-    )
+def _sample(experiment: Experiment, stored: pd.DataFrame, size: int, seed: int) -> Iterator[Check]:
+    tier, items = experiment.tier, experiment.items
+    drawn = _drawn(items[items["item"].isin(stored["item"])], experiment.sampled, size, seed)
     if not has_audio(drawn):
         yield Check(tier.id, "sample", "not done", f"measuring again needs {tier.needs}")
         return
@@ -138,18 +134,18 @@ def _sample(
         yield from _compare(experiment, stored, reduce(merge_scores, again.values()))
 
 # %% ../../nbs/study/verify.ipynb #f45499ce
-def _incomplete(experiment: Experiment, stored: pd.DataFrame, items: pd.DataFrame) -> list[str]:
+def _incomplete(experiment: Experiment, stored: pd.DataFrame) -> list[str]:
+    items, measured = experiment.items, set(stored["system"].unique())
     faults = [f"{item} is labelled otherwise than in its list" for item in sorted(relabelled(stored, items))]
-    measured = set(stored["system"].unique())
     for system in experiment.systems:
         if system in measured:
-            lacking = items["item"][experiment.unfinished(system, items, stored)]
+            lacking = items["item"][experiment.unfinished(system, stored)]
             faults += [f"{item} lacks an anchor, or scores of {system}" for item in lacking]
         elif not experiment.is_files(system):
             faults.append(f"{system} has no scores")
     return faults
 
-
+# %% ../../nbs/study/verify.ipynb #671a79fd
 def _tier_checks(experiment: Experiment, size: int, seed: int) -> Iterator[Check]:
     stored, tier = load_scores(experiment.stored_as, experiment.settings), experiment.tier.id
     if stored is None:
@@ -161,15 +157,14 @@ def _tier_checks(experiment: Experiment, size: int, seed: int) -> Iterator[Check
         for part in stale(stored, experiment.signatures).values()
         for name, how in part.items()
     ]
-    yield _verdict(tier, "signatures", outdated, "they fit the code and the settings")
+    yield _checked(tier, "signatures", outdated, "they fit the code and the settings")
     if outdated:
         return
-    items = experiment.items
-    if len(items):
-        yield _verdict(tier, "completeness", _incomplete(experiment, stored, items), f"{len(items)} items")
-    yield from _sample(experiment, stored, items, size, seed)
+    if count := len(experiment.items):
+        yield _checked(tier, "completeness", _incomplete(experiment, stored), f"{count} items")
+    yield from _sample(experiment, stored, size, seed)
 
-# %% ../../nbs/study/verify.ipynb #671a79fd
+# %% ../../nbs/study/verify.ipynb #32493aed
 def verify(
     settings: Settings | None = None,
     tiers: Sequence[str] | None = None,
@@ -183,7 +178,7 @@ def verify(
         raise PaperlibError("The sample needs at least one item of each emotion, and a seed of 0 or more.")
     sums = (folder := scores_folder(settings)) / SUMS
     faults = checksum_faults(folder, settings.tiers) if sums.exists() else [f"there is no {sums}"]
-    checks = [_verdict("all", "checksums", faults, f"every file fits {SUMS}")]
+    checks = [_checked("all", "checksums", faults, f"every file fits {SUMS}")]
     if not faults:
         log.info("The sample's seed is %d.", seed)
         for tier in settings.tiers if tiers is None else tiers:
@@ -196,11 +191,11 @@ def conclusion(checks: pd.DataFrame) -> str:
     """`verify`'s findings as text: a line each, then what they add up to."""
     lines = [f"{row.result:<8}  {row.tier:<8} {row.check:<19} {row.detail}" for row in checks.itertuples()]
     if (checks["result"] == "failed").any():
-        verdict = "FAILED. Restore scores/ from Git, or renew a tier with `make tier TIER=... FRESH=1`."
+        outcome = "FAILED. Restore scores/ from Git, or renew a tier with `make tier TIER=... FRESH=1`."
     elif not (checks["check"] == "sample: errors").any():
-        verdict = "The files are intact, but NO score was checked against audio. For that, run `make data`."
+        outcome = "The files are intact, but NO score was checked against audio. For that, run `make data`."
     elif (checks["result"] == "not done").any():
-        verdict = "Passed, apart from the checks that could not be done."
+        outcome = "Passed, apart from the checks that could not be done."
     else:
-        verdict = "Passed."
-    return "\n".join([*lines, verdict])
+        outcome = "Passed."
+    return "\n".join([*lines, outcome])

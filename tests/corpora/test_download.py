@@ -8,8 +8,7 @@ import pytest
 from helpers.trees import crema_d_tree, ravdess_tree
 
 from paperlib.cli.main import main
-from paperlib.corpora import catalogue as download
-from paperlib.corpora import catalogue as fetch
+from paperlib.corpora import catalogue
 
 
 class Publisher(BaseHTTPRequestHandler):
@@ -68,13 +67,13 @@ def server(releases, monkeypatch):
         }
         url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(download, "RAVDESS_URL", f"{url}/ravdess.zip")
-        monkeypatch.setattr(download, "CREMA_D_ARCHIVE_URL", f"{url}/crema.zip")
-        monkeypatch.setattr(download, "CREMA_D_MEDIA_URL", f"{url}/media")
-        monkeypatch.setattr(download, "CREMA_D_MIRROR_URL", f"{url}/mirror")
+        monkeypatch.setattr(catalogue, "RAVDESS_URL", f"{url}/ravdess.zip")
+        monkeypatch.setattr(catalogue, "CREMA_D_ARCHIVE_URL", f"{url}/crema.zip")
+        monkeypatch.setattr(catalogue, "CREMA_D_MEDIA_URL", f"{url}/media")
+        monkeypatch.setattr(catalogue, "CREMA_D_MIRROR_URL", f"{url}/mirror")
         checksum = hashlib.md5(server.files["/ravdess.zip"]).hexdigest()
-        monkeypatch.setattr(download, "RAVDESS_CHECKSUM", f"md5:{checksum}")
-        monkeypatch.setattr(fetch._complete.retry, "sleep", server.waits.append)
+        monkeypatch.setattr(catalogue, "RAVDESS_CHECKSUM", f"md5:{checksum}")
+        monkeypatch.setattr(catalogue._complete.retry, "sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -146,7 +145,7 @@ def test_a_copy_put_in_after_a_failed_download_is_not_overwritten(data, server):
 
 @pytest.mark.parametrize("github", [403, 404, 429, "the pointer"])
 def test_the_mirror_gives_the_clips_that_github_does_not(data, server, releases, github, monkeypatch, capsys):
-    monkeypatch.setattr(download, "CLIPS_AT_ONCE", 2)
+    monkeypatch.setattr(catalogue, "CLIPS_AT_ONCE", 2)
     for name, clip in releases[1].items():
         server.files |= {f"/mirror/{name}": clip, f"/media/{name}": b"version https://git-lfs"}
         server.faults[f"/media/{name}"] = [github] * 5
@@ -208,7 +207,7 @@ def test_a_clip_with_the_wrong_checksum_never_gets_its_name_and_costs_no_other(
 
 
 def test_a_publisher_that_refuses_every_clip_is_not_asked_for_them_all(data, server, monkeypatch):
-    monkeypatch.setattr(download, "CLIPS_AT_ONCE", 2)
+    monkeypatch.setattr(catalogue, "CLIPS_AT_ONCE", 2)
     server.files = {"/crema.zip": server.files["/crema.zip"]}
     assert main(["data", "--only", "crema_d"]) == 2
     assert len(server.requests) < 10

@@ -206,27 +206,43 @@ def test_an_edited_column_is_measured_again(root, ravdess, calls, measured):
     assert set(calls) == {"mos"}
 
 
-@pytest.mark.parametrize("lacking", ["corpus", "recording", "outputs", "leave"])
-def test_a_stale_column_is_refused_unless_all_of_it_can_be_renewed(root, ravdess, measured, lacking):
-    systems = f"{KNOB}\nm20 = out/{{item}}_{{alpha}}.wav"
+@pytest.fixture
+def spoilt(root, ravdess, measured):
+    """Settings with a user's files as a second system, and their scores before SECS was made stale."""
+    settings = project(root, TWO_ALPHAS, f"{KNOB}\nm20 = out/{{item}}_{{alpha}}.wav")
     for item in set(measured["item"]):
         for alpha in (0, 1):
             hum(root / "out" / f"{item}_{alpha}.wav", alpha)
-    before = measure("ravdess", project(root, TWO_ALPHAS, systems))
+    before = measure("ravdess", settings)
     spoil(root, "secs")
-    settings, files = project(root, TWO_ALPHAS, systems), stored(root)
-    gone = {"corpus": ravdess, "recording": ravdess / "Actor_01" / f"{SAD}.wav", "outputs": root / "out"}
-    if lacking in gone:
-        gone[lacking].rename(root / "away")
+    return settings, before
+
+
+def assert_refused_as_stale(settings, **options):
+    files = stored(settings.root)
     with pytest.raises(
         PaperlibError, match=r"(?s)secs: stored older.*`make tier TIER=ravdess` measures just"
     ):
-        measure("ravdess", settings, systems=["knob"] if lacking == "leave" else None)
-    assert stored(root) == files
-    if lacking == "outputs":
-        theirs = measure("ravdess", settings, fresh=True).query("system == 'm20'")
-        assert theirs["secs"].isna().all()
-        assert theirs["mos"].tolist() == before.query("system == 'm20'")["mos"].tolist()
+        measure("ravdess", settings, **options)
+    assert stored(settings.root) == files
+
+
+@pytest.mark.parametrize("gone", ["data/RAVDESS", f"data/RAVDESS/Actor_01/{SAD}.wav", "out"])
+def test_a_stale_column_is_refused_unless_all_of_its_audio_is_here(root, spoilt, gone):
+    (root / gone).rename(root / "away")
+    assert_refused_as_stale(spoilt[0])
+
+
+def test_a_stale_column_is_refused_if_a_system_is_left_out(spoilt):
+    assert_refused_as_stale(spoilt[0], systems=["knob"])
+
+
+def test_in_a_fresh_run_a_system_whose_outputs_are_gone_loses_its_stale_column(root, spoilt):
+    settings, before = spoilt
+    (root / "out").rename(root / "away")
+    theirs = measure("ravdess", settings, fresh=True).query("system == 'm20'")
+    assert theirs["secs"].isna().all()
+    assert theirs["mos"].tolist() == before.query("system == 'm20'")["mos"].tolist()
 
 
 @pytest.mark.parametrize("column", ["transcript", "ra_neural"])
