@@ -22,7 +22,7 @@ from ..formats.table import suggest
 from ..rulers.base import Ruler
 from ..rulers.profiles import make_rulers, signatures
 from ..scoring.ladder import score_ladder, with_anchors
-from ..settings import CONTROLS, Settings
+from ..settings import Settings
 from paperlib.study.store import (
     ROW_KEY,
     afresh,
@@ -45,6 +45,7 @@ from paperlib.study.tiers import (
     tier_named,
 )
 from .training import models_in_use, training_pairs
+from ..systems.base import CONTROLS
 from ..systems.outputs import NoOutputs, Spec, announce_missing, ladder_for, signature_for
 
 log = logging.getLogger(__name__)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from helpers.toy_study import MODELS, project
 from helpers.trees import LFS_POINTER, hum
 
 from paperlib.errors import PaperlibError
+from paperlib.protocols.metrics import DECLARED
 from paperlib.study.measure import experiment_for, measure
 from paperlib.study.store import record_checksums, save_scores
 from paperlib.study.verify import conclusion, verify
@@ -125,3 +127,18 @@ def test_a_lost_or_unlisted_file_fails(root):
     assert "ravdess.csv is listed in SHA256SUMS, but is gone; crema_d.csv is not listed" in detail
     shutil.rmtree(root / "scores")
     assert failures(checked(root)) == ["checksums"]
+
+
+def test_a_columns_tolerance_is_its_metrics(root, ravdess, measured, monkeypatch):
+    save_scores("ravdess", measured.assign(mos=measured["mos"] + 0.1), project(root))
+    assert failures(checked(root)) == ["sample: mos"]
+    monkeypatch.setitem(DECLARED, "mos", replace(DECLARED["mos"], tolerance=1))
+    assert set(checked(root)["result"]) == {"passed"}
+
+
+def test_a_column_with_no_tolerance_is_named_as_not_checked(root, ravdess, monkeypatch):
+    monkeypatch.setitem(DECLARED, "mos", replace(DECLARED["mos"], tolerance=None))
+    checks = checked(root)
+    others = checks[checks["result"] != "passed"]
+    assert others[["check", "result"]].to_numpy().tolist() == [["sample: mos", "not done"]]
+    assert conclusion(checks).endswith("apart from the checks that could not be done.")
