@@ -82,6 +82,7 @@ class Settings:
     item_lists: dict[str, Path] = field(default_factory=dict)
     root: Path = field(default_factory=Path.cwd)
     tiers: dict[str, Tier] = field(default_factory=TIERS.copy, repr=False)
+    ranker: str | None = None  # the one that decides the verdict
 
     def __post_init__(self) -> None:
         for key, value in PROTOCOLS.get(self.protocol, {}).items():
@@ -95,6 +96,8 @@ class Settings:
                 object.__setattr__(self, key, ranks)
         for key in self.item_lists:
             _check_choice("[item_lists]: the tier", key, ["train", *self.tiers])
+        if self.ranker is not None and not re.fullmatch(r"ra_\w+", self.ranker):
+            raise PaperlibError(f"ranker '{self.ranker}' is not a rank score's column, such as ra_neural")
         _check_numbers(self)
 
     @property
@@ -156,7 +159,7 @@ def parse_alphas(text: str, levels: Sequence[str] = ()) -> tuple[float, ...]:
 
 # %% ../nbs/settings.ipynb #aef8065e
 SECTIONS = ("paperlib", "rulers", "systems", "item_lists")
-RULER_KEYS = ("mos", "asr", "asr_zh", "speaker", "ra_is09", "ra_neural")
+RULER_KEYS = ("mos", "asr", "asr_zh", "speaker", "ra_is09", "ra_neural", "emotion")
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", *JSON_SUFFIXES)
 
 
@@ -199,6 +202,7 @@ def _main_values(entries: dict[str, str]) -> dict[str, Any]:
         "degenerate": lambda text: ANY_SCORE if text.casefold() == "none" else parse_alphas(text),
         **dict.fromkeys(["tie", "mos_margin", "cer_strict", "cer_loose"], _number),
         "sample": lambda text: None if text.casefold() == "all" else _whole(text),
+        "ranker": lambda text: None if text.casefold() == "auto" else column_name(text),
         **{"levels": parse_list, "spell_digits": _flag, "seed": _whole, "format": _whole},
     }
     if _whole(entries.get("format", "1")) > FORMAT:

@@ -43,6 +43,12 @@ def test_only_the_study_or_a_given_range_drops_clips(load, lines, drops, named_o
     assert (settings.degenerate[1] < 99) == drops
 
 
+def test_the_deciding_ranker_and_the_emotion_ruler_can_be_named(load):
+    named = load("[paperlib]\nranker = RA_is09\n[rulers]\nemotion = mine/emotion.npz")
+    assert (named.ranker, named.rulers) == ("ra_is09", {"emotion": "mine/emotion.npz"})
+    assert load("[paperlib]\nranker = auto").ranker is None
+
+
 def test_the_repositorys_file_drops_no_clip():
     assert not load_settings(Path(__file__).parents[2] / "settings.ini").drops_degenerate
 
@@ -101,6 +107,7 @@ def test_settings_as_a_person_types_them(load, tmp_path):
         ("[systems]\nmine = outputs/mine", "is not a system"),
         ("[systems]\nmine =", "'mine' has no value"),
         ("[systems]\nprotocol = study", r"belongs under \[paperlib\]"),
+        ("ranker = neural", "ranker 'neural' is not a rank score's column"),
         ("tie = 1%", "tie: '1%' is not a number"),
         ("tie = nan", "tie: 'nan' is not a number"),
         ("tie = -1", "tie must be 0 or more"),
