@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['FORMAT', 'REQUIRED', 'SCORE_COLUMNS', 'MAX_SCORE_ROWS', 'Signatures', 'sign', 'name_of', 'details_of', 'column_of',
-           'score_columns', 'holds_text', 'set_aside', 'as_scores', 'clean_scores', 'signatures_path',
-           'is_as_evaluated', 'holds_signatures', 'read_scores', 'write_scores']
+           'score_columns', 'holds_text', 'evidence_column', 'set_aside', 'as_scores', 'clean_scores',
+           'signatures_path', 'is_as_evaluated', 'holds_signatures', 'read_scores', 'write_scores']
 
 # %% ../../nbs/formats/scores.ipynb #a204409f
 import hashlib
@@ -21,10 +21,11 @@ import pandas as pd
 from ..errors import PaperlibError
 from ..files import replacing, write_text
 from . import ladder
-from .items import refuse_repeats, with_columns
+from .items import canonical_emotion, refuse_repeats, with_columns
 from paperlib.formats.table import (
     MAX_ROWS,
     column_name,
+    convert_each,
     folder_of,
     naming,
     read_rows,
@@ -56,7 +57,15 @@ def column_of(key: str) -> str:
 # %% ../../nbs/formats/scores.ipynb #eb8f3ff2
 FORMAT = 1
 REQUIRED = ("item", "alpha")
-SCORE_COLUMNS = {"transcript": str, "mos": float, "secs": float, "loudness": float, "ra_*": float}
+SCORE_COLUMNS = {
+    "transcript": str,
+    "mos": float,
+    "secs": float,
+    "loudness": float,
+    "ra_*": float,
+    "emo_*": float,
+    "heard": str,
+}
 MAX_SCORE_ROWS = 3 * MAX_ROWS  # each row of a ladder can bring two anchors
 
 Signatures = dict[str, dict[str, str]]
@@ -71,6 +80,16 @@ def score_columns(columns: Iterable[str]) -> list[str]:
 def holds_text(column: object) -> bool:
     """Whether a score column holds words. Every other holds numbers."""
     return SCORE_COLUMNS.get(str(column)) is str
+
+# %% ../../nbs/formats/scores.ipynb #3d7cb878
+def evidence_column(emotion: str) -> str:
+    """The column that holds the evidence for an emotion."""
+    return column_name(f"emo_{canonical_emotion(emotion)}")
+
+
+def _our_name(header: object) -> str:
+    name = column_name(str(header))
+    return evidence_column(name.removeprefix("emo_")) if name.startswith("emo_") else name
 
 # %% ../../nbs/formats/scores.ipynb #923a77c7
 def set_aside(frame: pd.DataFrame, columns: Iterable[str], prefix: str) -> pd.DataFrame:
@@ -87,7 +106,7 @@ def set_aside(frame: pd.DataFrame, columns: Iterable[str], prefix: str) -> pd.Da
 def as_scores(cells: pd.Series) -> pd.Series:
     """The values of a score column. Raises `PaperlibError` if they can't be its ruler's."""
     if holds_text(cells.name):
-        return cells
+        return convert_each(cells, canonical_emotion) if cells.name == "heard" else cells
     numbers = to_numbers(cells)
     if cells.name in ("mos", "secs"):
         problem = f"{cells.name} is {{}}, far off its scale; was a decimal point lost?"
@@ -99,13 +118,14 @@ def clean_scores(
     frame: pd.DataFrame, base: Path | str | None = None, levels: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Scores with all of a ladder's columns, `error`, the score columns given, and signatures in `attrs`."""
-    measured = score_columns(column_name(str(name)) for name in frame.columns)
+    frame = frame.rename(columns=_our_name)
+    measured = score_columns(frame.columns)
     numeric = [name for name in measured if not holds_text(name)]
     rows = with_columns(frame, [*ladder.COLUMNS, *measured, "error"], REQUIRED, ["alpha", *numeric])
     if not measured:
         known = " or ".join(", ".join(SCORE_COLUMNS).rsplit(", ", 1))
         raise PaperlibError(f"there is no score column ({known}); `paperlib evaluate` makes them")
-    rows = ladder.clean_rows(rows, base, levels).assign(**{name: as_scores(rows[name]) for name in numeric})
+    rows = ladder.clean_rows(rows, base, levels).assign(**{name: as_scores(rows[name]) for name in measured})
     key = ["role", "item", "emotion"]
     anchors = rows[rows["role"] != "output"]
     repeated = anchors.duplicated([*key, *measured])
