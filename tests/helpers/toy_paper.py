@@ -3,6 +3,7 @@
 import shutil
 from itertools import product
 
+import nbformat
 import numpy as np
 import pandas as pd
 
@@ -20,6 +21,17 @@ def paper_project(root, main="", systems=TOY_SYSTEMS, rulers=TOY_RANKERS):
     for folder in ("nbs/tiers", "manifests/reported"):
         shutil.copytree(REPOSITORY / folder, root / folder, dirs_exist_ok=True)
     return project(root, main, systems, rulers)
+
+
+def run_here(name, root, parameters):
+    """Run a tier notebook's cells in this process, which spares a kernel's start. Returns its variables."""
+    names = {}
+    for cell in nbformat.read(root / "nbs" / "tiers" / f"{name}.ipynb", 4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+            if "parameters" in cell.metadata.get("tags", []):
+                names |= {key: value for key, value in parameters.items() if key in names}
+    return names
 
 
 def working(item, alpha):

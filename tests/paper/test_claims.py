@@ -1,16 +1,22 @@
 """Each check holds for a knob built to pass it, and fails for one built with that fault alone."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers.toy_paper import SEEN, STRENGTH, made_up, paper_project, unmoved, working
 from scipy import stats
 
 from paperlib.paper import across
-from paperlib.paper import claims as conclusions
 from paperlib.paper import results as prose
-from paperlib.paper.claims import CHECKS, evidence_table, findings, outcome, verdict_table, weakest
-from paperlib.paper.results import TierResults, reported_figures
+from paperlib.paper.claims import (
+    CHECKS,
+    evidence_table,
+    findings,
+    in_words,
+    on_volume,
+    outcome_table,
+    weakest,
+)
+from paperlib.paper.results import tier_results, tier_scores
 from paperlib.paper.tier_section import differences
 from paperlib.study.tiers import TIERS, tier_items
 from paperlib.study.training import with_seen
@@ -63,22 +69,21 @@ def tiers(tmp_path_factory):
     ]
     settings = paper_project(tmp_path_factory.mktemp("paper"), systems="\n".join(lines))
 
-    def results(tier, speakers, systems):
-        scores = None
-        if speakers:
-            items = tier_items(TIERS[tier], settings)
-            items = items[items["speaker"].isin(sorted(set(items["speaker"]))[:speakers])]
-            scores = with_seen(made_up(items, systems, settings.alphas).drop(columns="ra_is09"), settings)
-        return TierResults(TIERS[tier], settings, scores, reported_figures(tier, settings))
+    def scores_of(tier, speakers, systems):
+        items = tier_items(TIERS[tier], settings)
+        items = items[items["speaker"].isin(sorted(set(items["speaker"]))[:speakers])]
+        return with_seen(made_up(items, systems, settings.alphas).drop(columns="ra_is09"), settings)
 
-    found = [
-        results("crema_d", 12, SYSTEMS),
-        results("ravdess", 5, {"good": working}),
-        results("iemocap", 0, {}),
-    ]
-    real_sad = found[1].scores.eval("role == 'real_emotional' and emotion == 'sad'")
-    found[1].scores.loc[real_sad, "ra_neural"] = 2 - found[1].scores["ra_neural"]
-    return found
+    ravdess = scores_of("ravdess", 5, {"good": working})
+    ravdess.loc[ravdess.eval("role == 'real_emotional' and emotion == 'sad'"), "ra_neural"] = (
+        2 - ravdess["ra_neural"]
+    )
+    scores = {
+        "crema_d": scores_of("crema_d", 12, SYSTEMS),
+        "ravdess": ravdess,
+        "iemocap": tier_scores("iemocap", settings, stored_only=True),
+    }
+    return [tier_results(tier, settings, own) for tier, own in scores.items()]
 
 
 @pytest.fixture(scope="module")
@@ -90,39 +95,43 @@ def of(found, system, tier="crema_d"):
     return {each.check.id: each for each in found if (each.system, each.results.tier.id) == (system, tier)}
 
 
+def summary_table(tiers):
+    return across.summary_table(across.side_by_side(tiers), tiers)
+
+
 def failing(found, system):
-    return {check for check, each in of(found, system).items() if each.verdict != "holds"} - {"3b"}
+    return {check for check, each in of(found, system).items() if each.outcome != "holds"} - {"3b"}
 
 
 def test_a_working_knob_passes_every_check_but_the_strict_one(found):
     assert set(of(found, "good")) == {check.id for check in CHECKS}
     assert failing(found, "good") == set()
-    assert of(found, "good")["3b"].verdict == "fails"  # its BWS-auto is a perfect −1, 0, 0, +1
+    assert of(found, "good")["3b"].outcome == "fails"  # its BWS-auto is a perfect −1, 0, 0, +1
 
 
 @pytest.mark.parametrize("system", FAULTS)
 def test_a_fault_fails_its_own_checks_and_no_other(found, system):
     assert failing(found, system) == FAULTS[system][1]
-    assert {of(found, system)[check].verdict for check in FAULTS[system][1]} == {"fails"}
+    assert {of(found, system)[check].outcome for check in FAULTS[system][1]} == {"fails"}
 
 
 def test_identity_passes_only_what_holds_by_construction(found):
-    passed = {check for check, each in of(found, "identity").items() if each.verdict == "holds"}
+    passed = {check for check, each in of(found, "identity").items() if each.outcome == "holds"}
     assert passed == {"3a", "4a"} == {check for check, each in of(found, "identity").items() if each.remark}
 
 
 def test_a_ranker_that_hears_volume_is_named_in_the_conclusions(found):
-    assert "By ra_neural, <code>gain</code> passes the same" in list(conclusions.on_volume(found))[1].html
+    assert "By ra_neural, <code>gain</code> passes the same" in list(on_volume(found))[1].html
 
 
 def test_what_has_no_scores_is_not_measured(found, tiers):
-    assert {each.verdict for each in of(found, "good", "iemocap").values()} == {"not measured"}
-    assert {each.verdict for each in of(found, "dips", "ravdess").values()} == {"not measured"}
-    rows = verdict_table(found, tiers, "claims", "Claims").frame.set_index(["System", "Check"])
+    assert {each.outcome for each in of(found, "good", "iemocap").values()} == {"not measured"}
+    assert {each.outcome for each in of(found, "dips", "ravdess").values()} == {"not measured"}
+    rows = outcome_table(found, tiers, "claims", "Claims").frame.set_index(["System", "Check"])
     assert list(rows.loc["dips", "2. EIT above chance"])[1:] == ["fails", "not measured", "not measured"]
     assert rows.loc[("good", "4a. Levels survive"), "T2 IEMOCAP"] == "–"
     assert (
-        outcome([each for each in found if (each.system, each.check.id) == ("dips", "2")])
+        in_words([each for each in found if (each.system, each.check.id) == ("dips", "2")])
         == "fails on CREMA-D"
     )
 
@@ -161,7 +170,7 @@ def test_unseen_speakers_are_compared_with_the_nearest_seen_ones(found, tiers):
 
 
 def test_the_summary_sets_apart_what_is_new(tiers):
-    table = across.summary_table(tiers)
+    table = summary_table(tiers)
     rows = table.frame[table.frame["System"] == "good"]
     assert rows[["Test set", "Speakers seen", "n"]].to_numpy().tolist() == [
         ["T1 CREMA-D", "6 of 12", "108"],
@@ -179,7 +188,7 @@ def test_the_summary_sets_apart_what_is_new(tiers):
 
 def test_cross_tier_tables_hold_the_controls_and_the_study(tiers):
     for metric in ("eit", "bws"):
-        rows = across.order_table(tiers, metric).frame
+        rows = across.order_table(across.side_by_side(tiers), tiers, metric).frame
         assert {"identity", "gain", "M20 (reported)"} <= set(rows["System"])
         assert set(rows["Ranker"][rows["System"] == "M20 (reported)"]) == {"ra_esd"}
 
@@ -194,7 +203,7 @@ def test_the_words_name_the_weakest_emotion_and_the_usable_share(tiers):
     scores = tiers[0].scores[tiers[0].scores["system"].isin(["good", ""])].copy()
     happy = (scores["role"] == "output") & (scores["emotion"] == "happy")
     scores.loc[happy, ["ra_neural", "mos"]] = 0.5, 1.0
-    results = TierResults(tiers[0].tier, tiers[0].settings, scores, tiers[0].reported)
+    results = tier_results("crema_d", tiers[0].settings, scores)
     said = [*prose.on_weakest_emotion(results, "good"), *prose.on_usable(results)]
     text = " ".join(each.html.striptags() for each in said)
     assert "for good is happy by ra_neural (0.50)." in text
@@ -205,18 +214,18 @@ def test_a_runaway_transcript_is_named_wherever_it_moves_a_figure(tiers):
     scores = tiers[0].scores[tiers[0].scores["system"].isin(["good", ""])].copy()
     clip = scores.index[scores["alpha"] == 1][0]
     scores.loc[clip, "transcript"] = scores.loc[clip, "text"] * 109  # a CER of 108, among 108 items
-    results = TierResults(tiers[0].tier, tiers[0].settings, scores, tiers[0].reported)
+    results = tier_results("crema_d", tiers[0].settings, scores)
     text = " ".join(each.html.striptags() for each in prose.on_ladder(results, "good"))
     assert "and worst at 1, with 1.000" in text and "in 1 of these transcripts (1 at α = 1)" in text
     assert "capped CER (unknown) is best at α = 1" in text
-    for table in (across.summary_table([results]), evidence_table(findings([results]))):
+    for table in (summary_table([results]), evidence_table(findings([results]))):
         assert "the CER of good counts runaway transcripts in full (1 at α = 1)" in " ".join(table.notes)
-    assert "runaway" not in " ".join(across.summary_table(tiers).notes)
+    assert "runaway" not in " ".join(summary_table(tiers).notes)
 
 
 def test_a_difference_is_the_knob_minus_the_other(tiers):
     scores = tiers[0].scores[tiers[0].scores["system"].isin(["loses_most", "identity", "gain", ""])]
-    pairs = differences(TierResults(tiers[0].tier, tiers[0].settings, scores, pd.DataFrame()))
+    pairs = differences(tier_results("crema_d", tiers[0].settings, scores))
     assert set(zip(pairs["system"], pairs["other"], strict=True)) == {
         ("loses_most", "identity"),
         ("loses_most", "gain"),

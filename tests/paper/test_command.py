@@ -3,32 +3,27 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import nbformat
 import pandas as pd
 import pytest
-from helpers.toy_paper import paper_project
+from helpers.toy_paper import paper_project, run_here
 from helpers.toy_study import REPOSITORY, use_stand_ins
-from helpers.trees import esd_tree, iemocap_tree
+from helpers.trees import esd_tree, iemocap_tree, ravdess_tree
 from playwright.sync_api import sync_playwright
 
 from paperlib.cli.main import main
+from paperlib.corpora import ravdess
+from paperlib.corpora.catalogue import TIERS, Tier
+from paperlib.formats.items import write_items
 from paperlib.paper import build, publish
 from paperlib.paper.part import read_drafts
+from paperlib.protocols import metrics
 
 ODD = "<b>a_b & 50%</b>"
 SYSTEMS = f"identity = builtin\nknob = toy_models:convert\n{ODD} = toy_models:convert"
 LOST = "0011_000360"
-
-
-def run_here(name, root, parameters):
-    """Run a notebook's cells in this process, which spares a kernel's start."""
-    names = {}
-    for cell in nbformat.read(root / "nbs" / "tiers" / f"{name}.ipynb", 4).cells:
-        if cell.cell_type == "code":
-            exec(cell.source, names)
-            if "parameters" in cell.metadata.get("tags", []):
-                names |= {key: value for key, value in parameters.items() if key in names}
 
 
 def enter(monkeypatch, root):
@@ -208,9 +203,85 @@ def test_a_changed_parameter_changes_the_draft_and_not_the_paper(root):
     assert tracked(root) == before
 
 
+def edit_cell(root, notebook, old, new):
+    path = root / "nbs" / "tiers" / f"{notebook}.ipynb"
+    book = nbformat.read(path, 4)
+    (cell,) = (cell for cell in book.cells if cell.cell_type == "code" and old in cell.source)
+    cell.source = cell.source.replace(old, new)
+    nbformat.write(book, path)
+
+
+def test_a_changed_step_changes_the_draft(root):
+    summarise = "summary = tier_summary(scores, settings, by=record.slices)"
+    steps = f"scores = scores[scores.emotion != 'sad']\n{summarise}.query('ruler != \"ra_is09\"')"
+    edit_cell(root, "t2_iemocap", summarise, steps)
+    run_here("t2_iemocap", root, {"stored_only": True})
+    draft = root / "build" / "parts" / "iemocap"
+    assert "Items, sad" in set(table(root, "iemocap_counts")["Count"]) - set(
+        table(draft, "iemocap_counts")["Count"]
+    )
+    rows = table(draft, "iemocap_eit").query("Ranker != 'ra_esd'")
+    assert (set(rows["Ranker"]), set(rows["n"])) == ({"ra_neural"}, {"12"})
+    assert "ra_is09" not in set(pd.read_csv(draft / "summary.csv").query("metric == 'eit'")["ruler"])
+
+
+def test_a_declared_metric_joins_the_tiers_tables_and_plot(root, monkeypatch):
+    for registry in (metrics.DECLARED, metrics.LABELS):
+        monkeypatch.setitem(registry, "headroom", registry["mos"])  # so that it is removed afterwards
+        del registry["headroom"]
+    metrics.declare(
+        metrics.Metric(
+            "headroom",
+            "Headroom",
+            columns=["loudness"],
+            value=lambda rows: -rows["loudness"],
+            better="higher",
+        )
+    )
+    names = run_here("t2_iemocap", root, {"stored_only": True})
+    draft = root / "build" / "parts" / "iemocap"
+    for name in ("iemocap_ladder_knob", "iemocap_by_emotion"):
+        assert any(column.startswith("Headroom") for column in table(draft, name)), name
+    assert "Headroom" in set(table(draft, "iemocap_paired")["Figure"])
+    assert "Headroom" in [axes.get_ylabel() for axes in names["plot"].axes]
+    assert "Mean headroom" in (draft / "part.json").read_text()
+
+
+@pytest.mark.parametrize("levels", [True, False])
+def test_a_tier_with_no_notebook_gets_a_section_and_its_rows_across_the_tiers(tmp_path, monkeypatch, levels):
+    items = ravdess.items(ravdess_tree(tmp_path / "audio", actors=[1, 2]))
+    write_items(items if levels else items.assign(level=""), tmp_path / "mine.csv")
+    monkeypatch.setitem(TIERS, "mine", Tier("mine", "My corpus", manifest=Path("mine.csv"), levelled=levels))
+    paper_project(tmp_path, "alphas = 0, 0.5, 0.75, 1, 1.5", "knob = toy_models:convert")
+    enter(monkeypatch, tmp_path)
+    monkeypatch.setattr(build, "run_notebook", run_here)
+    monkeypatch.setattr(build, "AT_ONCE", 1)
+    assert main(["paper", "--workers", "1"]) == 0
+    assert list(table(tmp_path, "mine_counts").iloc[0]) == ["Items", str(len(items)), "–"]
+    assert set(table(tmp_path, "mine_eit")["0.5<1"]) == {"1.0000"}
+    assert (tmp_path / "figures" / "mine_metrics.pdf").exists()
+    assert (tmp_path / "tables" / "mine_levels.csv").exists() == levels
+    for name in ("cross_tier_summary", "cross_tier_eit", "cross_tier_bws", "leakage", "claims_evidence"):
+        assert "My corpus" in set(table(tmp_path, name)["Test set"]), name
+    assert "<h2>My corpus</h2>" in (tmp_path / "build" / "paper.html").read_text()
+    assert "not measured" in (tmp_path / "tables" / "crema_d_counts.md").read_text()
+    assert main(["paper", "--tier", "mine"]) == 0
+    assert [draft.name for draft in read_drafts(tmp_path)] == ["mine"]
+
+
+def test_a_tier_that_borrows_a_notebook_keeps_its_own_copy_of_it(tmp_path, monkeypatch):
+    paper_project(tmp_path)
+    monkeypatch.setattr("papermill.execute_notebook", lambda source, copy, *_, **__: copy.touch())
+    for tier in ("crema_d", "mine"):
+        build.run_notebook(build.GENERIC, tmp_path, {"tier": tier})
+    copies = sorted(path.stem for path in (tmp_path / "build" / "notebooks").iterdir())
+    assert copies == ["t1_crema_d", "t1_crema_d_mine"]
+
+
 @pytest.mark.parametrize("arguments", [[], ["--tier", "esd_zh"]])
 def test_stale_scores_are_refused_and_the_paper_stays_whole(root, capsys, arguments):
     before = tracked(root)
+    shutil.rmtree(root / "data")  # with the audio at hand, the column would be measured again
     (root / "settings.ini").write_text(
         (root / "settings.ini").read_text().replace("[rulers]", "[rulers]\nasr = whisper-tiny")
     )
@@ -226,8 +297,7 @@ def test_a_notebook_that_refuses_gives_its_message_and_publishes_nothing(root, c
         nbformat.v4.new_code_cell("from paperlib.errors import NeedsSetup\nraise NeedsSetup('No torch.')")
     ]
     nbformat.write(book, path)
-    monkeypatch.setattr(build, "NOTEBOOKS", {"validity": ()})
-    monkeypatch.setattr(build, "TIERS", {})
+    monkeypatch.setattr(build, "paper_runs", lambda tiers: [("validity", ())])
     assert main(["paper"]) == 3
     assert capsys.readouterr().err.endswith("paperlib: error: No torch.\n")
     assert tracked(root) == before

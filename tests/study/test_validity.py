@@ -14,10 +14,12 @@ from paperlib.paper.validity import (
     DISTURBANCES,
     ORDER,
     SAMPLE,
-    Validity,
     disturbed_scores,
+    emotion_table,
     level_order,
+    level_order_plot,
     listener_agreement,
+    overview_table,
     real_figures,
     real_recordings,
     response_table,
@@ -64,14 +66,14 @@ def test_a_perfect_correlation_has_no_interval(scores):
 def test_level_order_is_a_plain_count_of_pairs(scores, settings):
     real = real_recordings(scores, "crema_d", settings)
     found = level_order(real, 0.01).query("slice == 'all'").set_index("ruler")
-    for gauge in ("loudness", "ra_is09", "ra_neural", "listeners"):
+    for measure in ("loudness", "ra_is09", "ra_neural", "listeners"):
         steps = [
             b - a
             for _, own in real.groupby(["speaker", "emotion"])
-            for a, b in combinations(own[gauge].dropna(), 2)
+            for a, b in combinations(own[measure].dropna(), 2)
         ]
         counted = [0.5 if abs(step) <= 0.01 else step > 0 for step in steps]
-        assert found.loc[gauge, ["value", "n"]].tolist() == pytest.approx([np.mean(counted), len(counted)])
+        assert found.loc[measure, ["value", "n"]].tolist() == pytest.approx([np.mean(counted), len(counted)])
     assert found.loc["ra_neural", "n"] == 12 * 2 * 3
     dropping = real_recordings(scores, "crema_d", replace(settings, degenerate=(-3, 5)))
     assert level_order(dropping, 0.01).query("slice == 'all' and ruler == 'ra_neural'")["n"].item() == 70
@@ -103,14 +105,18 @@ def test_agreement_and_its_interval_match_scipy(scores, settings):
 
 
 def test_a_backwards_ranker_is_marked_and_seen_actors_are_kept_from_the_agreement(scores, settings):
-    checks = Validity(real_figures({"crema_d": scores}, settings))
-    assert checks.cell(ORDER, "crema_d", "ra_is09", "emotion=sad").marks == "†"
-    assert checks.cell(ORDER, "crema_d", "ra_neural", "emotion=sad").marks == ""
-    assert checks.doubted() == "ra_is09 on CREMA-D; ra_is09 on CREMA-D sad"
-    assert set(checks.rows.query("slice == 'all'").set_index("metric")["n"][AGREEMENT]) == {6 * 2 * 3}
-    assert list(checks.overview().frame.columns) == ["Gauge", "CREMA-D", "ρ with listeners"]
-    assert len(checks.levels().frame) == len(checks.listeners().frame) == 3
-    assert len(checks.figure().axes) == 1
+    figures = real_figures({"crema_d": real_recordings(scores, "crema_d", settings)}, settings)
+    order, agreement = (figures[figures["metric"] == metric] for metric in (ORDER, AGREEMENT))
+    marked = [(row.ruler, row.place, row.cell.marks) for row in order.itertuples() if row.cell.marks]
+    assert [each for each in marked if each[0].startswith("ra_")] == [
+        ("ra_is09", "CREMA-D", "†"),
+        ("ra_is09", "CREMA-D sad", "†"),
+    ]
+    assert set(agreement.query("slice == 'all'")["n"]) == {6 * 2 * 3}
+    overview = overview_table(pd.concat([order, agreement]).query("slice == 'all'"), figures)
+    assert list(overview.frame.columns) == ["Measure", "CREMA-D", "ρ with listeners"]
+    assert [len(emotion_table(rows, figures, "", "", "").frame) for rows in (order, agreement)] == [3, 3]
+    assert len(level_order_plot(order).axes) == 1
 
 
 def test_disturbances_are_measured_stored_refused_when_stale_and_renewed(tmp_path, monkeypatch):
