@@ -156,7 +156,7 @@ _rate = partial(Metric, columns=["transcript"], range=(0, inf), better="lower", 
 declare(_rate("cer", "CER", absent="CER is left out: it needs each clip's text and transcript."))
 declare(_rate("cer_pooled", "Pooled CER", per="character", observe=_pooled, main=False))
 declare(_rate("cer_capped", "Capped CER", range=(0, 1), observe=_capped, main=False))
-CERS = tuple(DECLARED)[-3:]
+CERS = tuple(name for name, metric in DECLARED.items() if metric.curve == "cer")
 
 # %% ../../nbs/protocols/metrics.ipynb #52cd53c5
 _NO_SECS = "SECS is left out: it needs scores in the column secs, which need each item's source."

@@ -122,11 +122,8 @@ def _anchors(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame) -> None:
 
 @house_style()
 def metric_figure(summary: pd.DataFrame, metrics: Sequence[str] = (), slice: str = ALL) -> Figure:
-    """A panel for each metric and ruler: every system against alpha, with both anchors.
-
-    Without `metrics`, it shows the main ones. So does a list with both RA and MOS, which sets their order.
-    """
-    metrics = [*metrics, *main_metrics()] if not metrics or {"ra", "mos"} <= set(metrics) else metrics
+    """A panel for each of `metrics`, or of the main ones, and ruler: every system against alpha."""
+    metrics = metrics or main_metrics()
     rows = in_order(select(summary, metrics, slice).dropna(subset="value"), metrics)
     panels = rows.groupby(["metric", "ruler"], sort=False)
     figure, all_axes = _panels(len(panels))
