@@ -1803,6 +1803,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'paperlib.report.page.Results.systems': ( 'report/page.html#results.systems',
                                                                                 'paperlib/report/page.py'),
                                       'paperlib.report.page._Sounds': ('report/page.html#_sounds', 'paperlib/report/page.py'),
+                                      'paperlib.report.page._Sounds.__init__': ( 'report/page.html#_sounds.__init__',
+                                                                                 'paperlib/report/page.py'),
                                       'paperlib.report.page._Sounds.of': ('report/page.html#_sounds.of', 'paperlib/report/page.py'),
                                       'paperlib.report.page._by_emotion': ('report/page.html#_by_emotion', 'paperlib/report/page.py'),
                                       'paperlib.report.page._chosen': ('report/page.html#_chosen', 'paperlib/report/page.py'),

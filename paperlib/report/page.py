@@ -13,7 +13,8 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
@@ -322,18 +323,15 @@ def _chosen(clips: Clips, outputs: pd.DataFrame) -> Iterator[tuple[int, str, str
         yield merits.index[position], kind, f"{name}: {number(merits.iloc[position])}"
 
 # %% ../../nbs/report/page.ipynb #5c7b4d06
-@dataclass
 class _Sounds:
     """Clips as data URIs, while the page has room for them."""
 
-    room: int
-    made: dict[str, tuple[str, str]] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.room, self.encoded = MOST_BYTES, cache(_encoded)  # ladders share their real recordings
 
     def of(self, path: str) -> tuple[str, str]:
         """A clip's data URI, and a remark if there is none or it is cut short."""
-        if path not in self.made:
-            self.made[path] = _encoded(path)
-        sound, remark = self.made[path]
+        sound, remark = self.encoded(path)
         if len(sound) > self.room:
             return "", "no room for it on this page"
         self.room -= len(sound)
@@ -405,7 +403,7 @@ def examples(files: Iterable[Clips], with_audio: bool = True) -> list[Fragment]:
     ]
     choices = [[(turn, *choice) for choice in _chosen(*system)] for turn, system in enumerate(systems)]
     in_turn = [choice for turn in zip_longest(*choices) for choice in turn if choice][:MOST_LADDERS]
-    sounds = _Sounds(MOST_BYTES) if with_audio else None
+    sounds = _Sounds() if with_audio else None
     shown = [
         ((turn, kind == "typical"), _example(systems[turn][0], ladder, kind, merit, sounds))
         for turn, ladder, kind, merit in in_turn
