@@ -146,7 +146,8 @@ def test_eit_takes_other_alphas_and_says_what_it_lacks():
 
 
 def test_the_manual_lists_every_metric_as_declared():
-    table = (DOCS / "metrics.md").read_text(encoding="utf-8").split("\n\n|")[1]
+    page = (DOCS / "metrics.md").read_text(encoding="utf-8")
+    table = next(block for block in page.split("\n\n") if block.startswith("|"))
     rows = [[cell.strip(" `") for cell in line.split("|")[1:5]] for line in table.splitlines()[2:]]
     assert rows == metric_list()[["metric", "per", "range", "better"]].to_numpy().tolist()
 
