@@ -8,7 +8,7 @@ from pytest import approx
 
 from paperlib.formats.scores import clean_scores
 from paperlib.protocols.paired import between_systems
-from paperlib.report.sections import gather
+from paperlib.report.page import gather
 from paperlib.settings import Settings
 
 WIDEST = "0.5<1"
