@@ -13,8 +13,8 @@ format:
     grid: { body-width: 1000px }
     html-math-method: mathml
     code-overflow: wrap
-    # A line of 110 characters fits, and a wide table scrolls.
-    header-includes: "<style>pre { font-size: 0.75em !important } .cell-output { overflow-x: auto }</style>"
+    # Fewer lines of code wrap, and a wide table scrolls.
+    header-includes: "<style>pre { font-size: 0.75em !important } .cell-output { overflow-x: auto; margin-bottom: 1em }</style>"
 
 website:
   page-navigation: true
