@@ -203,6 +203,7 @@ def test_a_pages_python_examples_run(page, tmp_path, monkeypatch, stand_ins, fak
     assert [name for name, value in made.items() if value is None] == []
     tables = {name: value for name, value in made.items() if isinstance(value, pd.DataFrame)}
     assert [name for name, table in tables.items() if table.empty or any(table.get("error", []))] == []
+    assert [name for name, table in tables.items() if set(table.get("status", [])) - {"ok"}] == []
 
 
 @pytest.mark.parametrize("module", DOCUMENTED)
