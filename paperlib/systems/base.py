@@ -97,7 +97,7 @@ class Effect(System):
         low, high = EFFECT_ALPHAS
         if not all(low <= alpha <= high for alpha in alphas):
             raise PaperlibError(
-                f"{self.name} takes alphas from {low:g} to {high:g}; change the alphas, or leave {self.name} out"
+                f"{self.name} takes alphas from {low:g} to {high:g}; change the alphas, or leave it out"
             )
         level, clips = loudness(wave * np.float32(_headroom(wave))), []
         for samples in self.apply(wave, [alpha - 1 for alpha in alphas]):

@@ -37,7 +37,8 @@ class StandIn(Ruler):
         self.calls.append(self.column)
         peak = float(np.abs(clip.wave).max())
         kind = self.column.partition(":")[0]
-        return {"mos": 3 + peak, "secs": [1.0, peak], "transcript": "The eggs"}.get(kind, 5 * peak - 0.5)
+        words = {"transcript": "The eggs", "heard": "angry" if peak > 0.1 else "neutral"}
+        return {"mos": 3 + peak, "secs": [1.0, peak], **words}.get(kind, 5 * peak - 0.5)
 
 
 def use_stand_ins(monkeypatch):

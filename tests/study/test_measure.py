@@ -12,6 +12,7 @@ from paperlib.errors import NeedsSetup, PaperlibError
 from paperlib.files import cache_dir
 from paperlib.study.measure import measure
 from paperlib.study.store import checksum_faults, load_scores, save_scores
+from paperlib.study.tiers import sample_order
 
 TWO_ALPHAS = "alphas = 0, 1"
 KNOB = "knob = toy_models:convert"
@@ -50,6 +51,30 @@ def test_systems_controls_and_anchors_get_their_rulers(root, ravdess):
     assert not any_failed(scores)
     assert not checksum_faults(root / "scores")
     assert str(root).encode() not in b"".join(stored(root).values())
+
+
+def test_an_effect_covers_the_first_items_of_the_sample_and_owes_no_others(
+    root, ravdess, calls, measured, monkeypatch, caplog
+):
+    monkeypatch.setattr("paperlib.study.tiers.EFFECT_ITEMS", 4)
+    items = measured.drop_duplicates("item")
+    for seed, fresh in [(0, False), (0, True), (1, False)]:
+        settings = project(root, f"{TWO_ALPHAS}\nseed = {seed}", f"{KNOB}\ntilt = builtin")
+        scores = measure("ravdess", settings, fresh=fresh)
+        own = scores[scores["system"] == "tilt"]
+        assert own["item"].value_counts().to_dict() == dict.fromkeys(sample_order(items, seed)[:4], 2)
+        assert own["ra_neural"].notna().all() and own["mos"].isna().all()
+        pd.testing.assert_frame_equal(scores.drop(index=own.index).reset_index(drop=True), measured)
+    assert load_scores("ravdess", settings).query("system == 'tilt'")["item"].nunique() > 4
+    forget(calls)
+    pd.testing.assert_frame_equal(measure("ravdess", settings), scores)
+    assert not calls and "lacks some scores" not in caplog.text
+
+
+def test_a_users_system_that_is_named_as_an_effect_gets_every_item_and_ruler(root, ravdess, monkeypatch):
+    monkeypatch.setattr("paperlib.study.tiers.EFFECT_ITEMS", 4)
+    scores = measure("ravdess", project(root, TWO_ALPHAS, "pitch = toy_models:convert"))
+    assert scores.query("system == 'pitch'")["mos"].count() == 16
 
 
 def test_stored_scores_are_the_same_with_all_some_or_none_of_the_corpus(root, ravdess, calls, measured):

@@ -71,6 +71,19 @@ def test_under_a_sample_its_items_are_always_drawn(root, ravdess, measured):
     assert failures(verify(settings, ["ravdess"], size=1)) == ["sample: mos"]
 
 
+def test_an_effect_is_drawn_from_its_own_items_and_must_have_them_all(root, ravdess, monkeypatch):
+    monkeypatch.setattr("paperlib.study.tiers.EFFECT_ITEMS", 1)
+    settings = project(root, "alphas = 0, 1", "knob = toy_models:convert\ntilt = builtin")
+    scores = measure("ravdess", settings)
+    own = scores["system"] == "tilt"
+    assert set(verify(settings, ["ravdess"], size=1)["result"]) == {"passed"}
+    save_scores("ravdess", scores.assign(ra_is09=scores["ra_is09"] + own), settings)
+    for seed in range(3):
+        assert failures(verify(settings, ["ravdess"], size=1, seed=seed)) == ["sample: ra_is09"]
+    save_scores("ravdess", scores[~(own & (scores["alpha"] == 0))], settings)
+    assert "completeness" in failures(verify(settings, ["ravdess"], size=1))
+
+
 def test_scores_passed_off_as_errors_fail(root, ravdess, measured):
     save_scores("ravdess", measured.assign(error=measured["alpha"].map({0: "silent: no"})), project(root))
     assert failures(checked(root)) == ["sample: errors"]

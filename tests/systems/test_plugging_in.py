@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from helpers.voices import voice
+from scipy import signal
 
-from paperlib.audio import RATE, load, loudness, save
+from paperlib.audio import RATE, load, loudness, save, world_vocoder
 from paperlib.errors import PaperlibError
 from paperlib.plugins import code_digest, import_callable
-from paperlib.systems.base import Gain, Identity
+from paperlib.systems.base import EFFECTS, Gain, Identity
 from paperlib.systems.outputs import announce_missing, ladder_for, ladders_for, missing_files, signature_for
 from paperlib.systems.render import render
 
@@ -77,6 +79,47 @@ def test_gain_does_not_depend_on_the_other_alphas():
     np.testing.assert_array_equal(Gain().convert(quiet, "", [1])[0], quiet)
     with pytest.raises(PaperlibError, match="would clip above alpha 2"):
         Gain().convert(loud, "", [1, 2.5])
+
+
+def quantities(wave):
+    """Semitones by WORLD's own tracker, seconds in dB, dB of treble over bass, and dBFS."""
+    f0, _ = world_vocoder().harvest(wave.astype(float), RATE)
+    hertz, power = signal.welch(wave, RATE, nperseg=1024)
+    treble = power[hertz > 2000].sum() / power[hertz < 1000].sum()
+    return np.array(
+        [12 * np.log2(np.median(f0[f0 > 0])), *10 * np.log10([len(wave), treble]), loudness(wave)]
+    )
+
+
+@pytest.mark.parametrize("hertz", [110, 220])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("pitch", [3, 0, 0, 0]), ("tempo", [0, 10 * np.log10(1.2), 0, 0]), ("tilt", [0, 0, 8, 0])],
+)
+def test_an_effect_changes_its_own_quantity_alone(name, change, hertz):
+    source = voice(hertz, peak=0.05)
+    low, same, high = map(quantities, EFFECTS[name].convert(source, "", [0, 1, 1.5]))
+    # Higher harmonics meet the same formants at other points, which moves the treble a little.
+    assert (np.abs(high - low - change) <= [0.3, 0.01, 1.5, 0.01]).all(), high - low
+    assert (np.abs(same - quantities(source)) <= [0.3, 0.03, 1.5, 0.01]).all(), same - quantities(source)
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_an_effect_never_clips_ignores_the_other_alphas_and_refuses_absurd_ones(name):
+    effect, loud = EFFECTS[name], voice(peak=1)
+    clips = effect.convert(loud, "", [-2, 0.5, 4])
+    assert max(np.abs(clip).max() for clip in clips) < 1
+    assert np.ptp([loudness(clip) for clip in clips]) < 0.01
+    np.testing.assert_array_equal(effect.convert(loud, "sad", [0.5])[0], clips[1])
+    for alpha in (-2.5, 100, np.nan):
+        with pytest.raises(PaperlibError, match=f"{name} takes alphas from -2 to 4"):
+            effect.convert(loud, "", [1, alpha])
+
+
+def test_pitch_and_tempo_are_the_same_vocoded_copy_at_alpha_1():
+    (pitch,), (tempo,) = (EFFECTS[name].convert(voice(), "", [1]) for name in ("pitch", "tempo"))
+    np.testing.assert_array_equal(pitch, tempo)
+    assert np.abs(pitch[:8000] - voice()[:8000]).max() > 0.01
 
 
 def test_only_what_is_new_is_converted(items):
