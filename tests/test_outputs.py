@@ -326,7 +326,7 @@ def test_a_draft_is_discarded_without_the_files_around_it():
         draft("notes")
 
 
-def test_bytecode_is_removed_only_when_it_hides_an_edit(monkeypatch):
+def test_bytecode_is_renewed_only_when_it_hides_an_edit(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     put("compiled_knob.py", "def turn(): return 1")
     bytecode, written = Path(py_compile.compile("compiled_knob.py")), Path("compiled_knob.py").stat()
