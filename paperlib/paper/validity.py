@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-import soundfile
 import soxr
 from matplotlib.figure import Figure
+from scipy.io import wavfile
 from scipy.special import stdtrit
 
 from ..audio import RATE, Wave, load
@@ -235,10 +235,10 @@ class Disturbance:
     rate: int = RATE
 
     def write(self, wave: Wave, path: Path) -> None:
-        """Save the disturbed wave."""
+        """Save the disturbed wave. The file holds no date, as libsndfile's would, so the cache knows it."""
         changed = self.change(wave)
         resampled = changed if self.rate == RATE else soxr.resample(changed, RATE, self.rate)
-        soundfile.write(path, np.round(resampled * 32768) / 32768, self.rate, "FLOAT")
+        wavfile.write(path, self.rate, (np.round(resampled * 32768) / 32768).astype(np.float32))
 
 
 def _noisy(wave: Wave) -> Wave:
