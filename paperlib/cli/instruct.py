@@ -24,14 +24,15 @@ from ..formats.scores import read_scores
 from ..formats.table import BYTES_PER_ROW, MAX_ROWS, naming, read_text, suggest
 from ..instruct import benchmark, exam, scores
 from ..instruct.lines import Line, is_list_like, read_trials, write_lines
-from ..listen.answers import MAX_FAILED, estimate, read_answers, sit
+from ..listen.answers import MAX_FAILED, ask_model, estimate, read_answers
 from ..listen.blind import Key, read_key
+from ..listen.emotion import emotion_trials
 from ..listen.report import check_folder, tables, write_results
 from ..listen.results import score_test
 from ..listen.site import default_key_path, make_site, minutes
-from ..listen.trials import DEFAULT_ITEMS, LADDER_KINDS, add_checks, exam_trials, ladder_trials
+from ..listen.trials import DEFAULT_ITEMS, KINDS, LADDER_KINDS, add_checks, exam_trials, ladder_trials
 from ..report.tables import Table
-from ..settings import Settings
+from ..settings import Settings, parse_list
 
 log = logging.getLogger(__name__)
 
@@ -218,7 +219,19 @@ def configure_listen(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--items", type=positive, help=f"items a system (default: {DEFAULT_ITEMS}; of an exam, all)"
     )
-    parser.add_argument("--only", choices=LADDER_KINDS, help="one kind of trial (default: both)")
+    parser.add_argument(
+        "--only",
+        choices=[*LADDER_KINDS, "emotion"],
+        help="one kind of trial (default: eit and bws); emotion asks which one is heard",
+    )
+    parser.add_argument(
+        "--alphas", metavar="A,B,...", help="for --only emotion: the alphas to play (default: all)"
+    )
+    parser.add_argument(
+        "--offer",
+        metavar="NAMES",
+        help="for --only emotion: answers beside neutral and the manifest's (default: six basic emotions)",
+    )
     parser.add_argument(
         "--system", action="append", metavar="NAME", help="only this system; repeat it for more"
     )
@@ -253,11 +266,19 @@ def _is_exam(path: Path) -> bool:
 
 
 def _trials(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
+    if (args.alphas or args.offer) and args.only != "emotion":
+        raise PaperlibError("--alphas and --offer are for --only emotion.")
+    if args.only == "emotion" and (args.eit or args.bws):
+        raise PaperlibError("--only emotion takes its alphas from --alphas, not from --eit or --bws.")
     if not _is_exam(args.manifest):
-        ladder = _chosen(read_ladder(args.manifest, settings.levels), args)
-        return ladder_trials(
-            ladder, settings, args.items or DEFAULT_ITEMS, [args.only] if args.only else LADDER_KINDS
+        ladder, items = (
+            _chosen(read_ladder(args.manifest, settings.levels), args),
+            args.items or DEFAULT_ITEMS,
         )
+        if args.only == "emotion":
+            alphas = settings.alphas if args.alphas else ()
+            return emotion_trials(ladder, settings, items, alphas, parse_list(args.offer or ""))
+        return ladder_trials(ladder, settings, items, [args.only] if args.only else LADDER_KINDS)
     if args.only or args.system:
         raise PaperlibError(f"--only and --system are for a ladder, and {args.manifest} is an exam.")
     return exam_trials(_chosen(read_trials(args.manifest), args), settings.seed, args.items)
@@ -269,9 +290,8 @@ def run_listen(args: argparse.Namespace) -> int:
     key_path = args.key or default_key_path(args.out.resolve())
     key = make_site(trials, args.out, key_path, args.equal_loudness)
     trials = key.trials.drop_duplicates("trial")
-    names = {"eit": "EIT pairs", "bws": "BWS sets", "verdict": "True-or-false trials"}
     counts = (
-        trials.kind.map(names)
+        trials.kind.map(lambda kind: KINDS[kind].title)
         .mask(trials.check, "Attention checks")
         .value_counts()
         .sort_index(ascending=False)
@@ -288,9 +308,9 @@ def configure_answers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("answers", type=Path, nargs="*", help="listeners' files, or folders of them")
     add_out(parser)
     parser.add_argument(
-        "--scores", type=Path, metavar="FILE", help="the ladder's scores.csv, to show the rankers"
+        "--scores", type=Path, metavar="FILE", help="the ladder's scores.csv, to show the rankers or `heard`"
     )
-    parser.add_argument("--judge", action="store_true", help="have the model sit the EIT and BWS trials too")
+    parser.add_argument("--judge", action="store_true", help="have the model take a ladder's test too")
     parser.add_argument(
         "--verdicts", type=Path, metavar="FILE", help="`paperlib judge`'s output for the exam"
     )
@@ -313,7 +333,7 @@ def _check_answers(args: argparse.Namespace, key: Key) -> None:
         and (args.scores or args.judge),
         "--verdicts is for an exam, and this test is of a ladder. Use --judge.": args.verdicts
         and not key.is_exam,
-        "Name the listeners' files, or have a model sit the test with --judge.": not (
+        "Name the listeners' files, or have a model take the test with --judge.": not (
             args.answers or args.judge
         ),
         "--dry-run prices --judge, which was not given.": args.dry_run and not args.judge,
@@ -324,9 +344,9 @@ def _check_answers(args: argparse.Namespace, key: Key) -> None:
     check_folder(args.out)
 
 # %% ../../nbs/cli/instruct.ipynb #a6c38ea4
-def _ask_model(args: argparse.Namespace, key: Key) -> pd.DataFrame:
+def _model_answers(args: argparse.Namespace, key: Key) -> pd.DataFrame:
     client = client_from(args)
-    answers = sit(key, client)
+    answers = ask_model(key, client)
     log.info(client.account())
     return answers
 
@@ -343,7 +363,7 @@ def run_answers(args: argparse.Namespace) -> int:
         answers,
         scores=read_scores(args.scores, settings.levels) if args.scores else None,
         verdicts=read_trials(args.verdicts) if args.verdicts else None,
-        model_answers=_ask_model(args, key) if args.judge else None,
+        model_answers=_model_answers(args, key) if args.judge else None,
         settings=settings,
         max_failed=args.max_failed,
     )

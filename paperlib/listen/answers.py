@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['log', 'ANSWER_COLUMNS', 'MAX_FAILED', 'LeftOut', 'PROMPT', 'Sheet', 'read_sheet', 'read_answers', 'screen',
-           'parse_numbers', 'requests', 'sit', 'estimate', 'lost_note']
+           'parse_numbers', 'parse_words', 'requests', 'ask_model', 'estimate', 'lost_note']
 
 # %% ../../nbs/listen/answers.ipynb #7d2bec03
+import json
 import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -21,12 +22,13 @@ from typing import Any
 import pandas as pd
 
 from ..errors import PaperlibError
+from ..formats.items import canonical_emotion
 from ..formats.table import read_text
 from ..instruct.client import Client
 from ..instruct.request import Request, json_object
 from .blind import MAX_BYTES, Key, reading
 from .site import public_trials
-from .trials import LADDER_KINDS, OPTIONS, QUESTIONS, right_answers
+from .trials import KINDS, QUESTIONS, options_of, right_answers
 
 # %% ../../nbs/listen/answers.ipynb #4202a89a
 log = logging.getLogger(__name__)
@@ -56,10 +58,10 @@ class Sheet:
         return len({trial for trial, *_ in self.answers})
 
 
-def _is_possible(kind: str, choices: dict[str, str]) -> bool:
-    """Whether each question of the kind has an option of its own."""
-    chosen = set(choices.values()) & set(OPTIONS[kind])
-    return set(choices) == set(QUESTIONS[kind]) and len(chosen) == len(choices)
+def _is_possible(clip: dict[Any, Any], choices: dict[str, str]) -> bool:
+    """Whether each question of a clip's trial has an option of its own."""
+    chosen = set(choices.values()) & set(options_of(clip))
+    return set(choices) == set(QUESTIONS[clip["kind"]]) and len(chosen) == len(choices)
 
 
 def _printable(typed: object) -> str:
@@ -68,7 +70,7 @@ def _printable(typed: object) -> str:
 
 def read_sheet(path: Path, key: Key) -> Sheet:
     """One listener's file. What the page could not have written is refused."""
-    kinds = dict(zip(key.trials.trial, key.trials.kind, strict=True))
+    unanswered = {clip["trial"]: clip for clip in key.trials.to_dict("records")}
     if path.suffix.lower() == ".zip":
         raise PaperlibError(f"{path} is a zip file. Unpack it, and name the folder.")
     with reading(path, "a file of answers from the listening page") as stored:
@@ -78,7 +80,7 @@ def read_sheet(path: Path, key: Key) -> Sheet:
         answers = []
         for number, answer in enumerate(stored["answers"], 1):
             trial, choices = answer["trial"], dict(answer["choices"])
-            if trial not in kinds or not _is_possible(kinds.pop(trial), choices):
+            if trial not in unanswered or not _is_possible(unanswered.pop(trial), choices):
                 problem = f"{path}: answer {number} fits no trial, or repeats one."
                 raise PaperlibError(f"{problem} Ask for a new download.")
             if not math.isfinite(seconds := float(answer["seconds"])):
@@ -187,31 +189,47 @@ def screen(answers: pd.DataFrame, trials: pd.DataFrame, max_failed: float = MAX_
 
 # %% ../../nbs/listen/answers.ipynb #86aa1a84
 PROMPT = """\
-You are a listener in a test of emotional speech. You will hear {count} clips of one sentence. \
+You are a listener in a test of emotional speech. You will hear {heard}. \
 Judge how the voice speaks, not what the words mean or how clean the recording is.
 
 {questions}
 
-Reply with a JSON object that gives a clip's number, from 1 to {count}, for each question. \
-If you can't tell, give your best guess. No clip may answer two questions."""
+Reply with a JSON object that gives {answer}, for each question. \
+If you can't tell, give your best guess."""
 
 
 def _request(trial: dict[str, Any], key: Key, step: int) -> Request:
     names, count = [name for name, _ in trial["questions"]], len(trial["clips"])
     questions = "\n".join(f'"{name}": {wording}' for name, wording in trial["questions"])
-    number = {"type": "integer", "minimum": 1, "maximum": count}
-    schema = {"type": "object", "properties": dict.fromkeys(names, number), "required": names}
-    clips = tuple(key.site / clip for clip in trial["clips"][::step])
-    return Request(PROMPT.format(count=count, questions=questions), clips, schema)
+    if count > 1:
+        words = {"heard": f"{count} clips of one sentence", "answer": f"a clip's number, from 1 to {count}"}
+        prompt = f"{PROMPT.format(questions=questions, **words)} No clip may answer two questions."
+        answer = {"type": "integer", "minimum": 1, "maximum": count}
+    else:
+        options = list(trial["options"][::step])
+        offered = f"one of {json.dumps(options, ensure_ascii=False)}"
+        prompt = PROMPT.format(heard="one clip", questions=questions, answer=offered)
+        answer = {"type": "string", "enum": options}
+    schema = {"type": "object", "properties": dict.fromkeys(names, answer), "required": names}
+    return Request(prompt, tuple(key.site / clip for clip in trial["clips"][::step]), schema)
 
 
 def parse_numbers(kind: str, text: str) -> dict[str, int]:
     """The clip number that a reply gives for each question. Raises `ValueError` for an impossible one."""
     reply = json_object(text)
     numbers = {question: int(str(reply[question])) for question in QUESTIONS[kind]}
-    if len(set(numbers.values()) & set(range(1, len(OPTIONS[kind]) + 1))) < len(numbers):
+    if len(set(numbers.values()) & set(range(1, KINDS[kind].clips + 1))) < len(numbers):
         raise ValueError(f"{numbers} names no clip, or one clip twice")
     return numbers
+
+
+def parse_words(kind: str, options: Sequence[str], text: str) -> dict[str, str]:
+    """The option that a reply names for each question. Raises `ValueError` for one that was not offered."""
+    reply = json_object(text)
+    words = {question: canonical_emotion(str(reply[question])) for question in QUESTIONS[kind]}
+    if not set(words.values()) <= set(options):
+        raise ValueError(f"{words} names an answer that was not offered")
+    return words
 
 # %% ../../nbs/listen/answers.ipynb #91a6bfd4
 def requests(key: Key, kind: str) -> dict[tuple[str, int], Request]:
@@ -223,18 +241,30 @@ def requests(key: Key, kind: str) -> dict[tuple[str, int], Request]:
     return {(trial["id"], step): _request(trial, key, step) for trial in trials for step in (1, -1)}
 
 
+def _parsers(key: Key) -> dict[str, Callable[[str], dict[str, Any]]]:
+    """For each kind of trial in the test, the reader of its replies."""
+    clips = {clip["kind"]: clip for clip in key.trials.to_dict("records")}
+    return {
+        name: partial(parse_numbers, name)
+        if kind.clips > 1
+        else partial(parse_words, name, options_of(clips[name]))
+        for name, kind in KINDS.items()
+        if name in clips
+    }
+
+
 def _asked(key: Key, client: Client) -> Iterator[tuple[str, str, int, str, str, str]]:
-    for kind in LADDER_KINDS:
+    for kind, parse in _parsers(key).items():
         asked = requests(key, kind)
-        answers = client.ask(list(asked.values()), partial(parse_numbers, kind))
-        for (trial, step), answer in zip(asked, answers, strict=True):
+        for (trial, step), answer in zip(asked, client.ask(list(asked.values()), parse), strict=True):
             model = answer.reply.served if answer.reply else ""
             for question in QUESTIONS[kind]:
-                choice = OPTIONS[kind][::step][answer.value[question] - 1] if answer.ok else ""
+                said = answer.value[question] if answer.ok else ""
+                choice = KINDS[kind].options[::step][said - 1] if isinstance(said, int) else said
                 yield model, trial, step, question, choice, answer.status
 
 
-def sit(key: Key, client: Client) -> pd.DataFrame:
+def ask_model(key: Key, client: Client) -> pd.DataFrame:
     """The model's answers: `model, trial, step, question, choice, status`, and whether each is `counted`."""
     columns = ["model", "trial", "step", "question", "choice", "status"]
     answers = pd.DataFrame(_asked(key, client), columns=columns)
@@ -245,8 +275,8 @@ def sit(key: Key, client: Client) -> pd.DataFrame:
 def estimate(key: Key, client: Client) -> str:
     """What the model's answers would cost, in words. Nothing is sent."""
     costs = {
-        kind: client.estimate(list(requests(key, kind).values()), partial(parse_numbers, kind))
-        for kind in LADDER_KINDS
+        kind: client.estimate(list(requests(key, kind).values()), parse)
+        for kind, parse in _parsers(key).items()
     }
     return "\n\n".join(f"{kind.upper()}\n{cost}" for kind, cost in costs.items())
 

@@ -17,7 +17,7 @@ from .. import audio
 from ..errors import PaperlibError
 from ..files import Destination, package_data, write_text
 from .blind import FORMAT, Key, blind, published_wave, read_key, write_key
-from .trials import OPTIONS, QUESTIONS
+from .trials import KINDS, QUESTIONS, options_of
 from ..report.document import render
 
 # %% ../../nbs/listen/site.ipynb #a774290d
@@ -25,9 +25,7 @@ ADJECTIVES = {"angry": "angry", "happy": "happy", "sad": "sad", "surprise": "sur
 
 
 def wording(question: str, emotion: str) -> str:
-    """A question as it is put. An emotion whose adjective we don't know is quoted."""
-    if question == "follows":
-        return "Does the voice follow this instruction?"
+    """A question that compares clips. An emotion whose adjective we don't know is quoted."""
     if emotion in ADJECTIVES:
         return f"Which clip sounds {question} {ADJECTIVES[emotion]}?"
     return f"Which clip has {question} of the emotion “{emotion}”?"
@@ -41,8 +39,11 @@ def public_trials(trials: pd.DataFrame) -> list[dict[str, Any]]:
             "kind": (first := clips.iloc[0]).kind,
             "clips": list(clips.audio),
             "instruction": first.instruction,
-            "questions": [[name, wording(name, first.emotion)] for name in QUESTIONS[first.kind]],
-            "options": OPTIONS[first.kind],
+            "questions": [
+                [name, KINDS[first.kind].wording or wording(name, first.emotion)]
+                for name in QUESTIONS[first.kind]
+            ],
+            "options": options_of(first),
         }
         for trial, clips in trials.groupby("trial")
     ]
@@ -54,8 +55,10 @@ def minutes(trials: pd.DataFrame) -> int:
 
 
 def _page(key: Key) -> str:
-    test = {"format": FORMAT, "id": key.test, "trials": public_trials(key.trials)}
-    return render("listen/index.html", test=test, minutes=minutes(key.trials), checks=key.trials.check.any())
+    kinds = {name: kind for name, kind in KINDS.items() if (key.trials.kind == name).any()}
+    test = {"format": FORMAT, "id": key.test, "kinds": list(kinds), "trials": public_trials(key.trials)}
+    checks = key.trials.check.any()
+    return render("listen/index.html", test=test, kinds=kinds, minutes=minutes(key.trials), checks=checks)
 
 # %% ../../nbs/listen/site.ipynb #27f84086
 ASSETS = ("listen.js", "listen.css")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from paperlib.listen.trials import QUESTIONS, right_answers
+from paperlib.listen.trials import QUESTIONS, options_of, right_answers
 
 ALPHAS = (0, 0.5, 0.75, 1, 1.5)
 
@@ -52,6 +52,17 @@ def ladder_file(folder, items=2, systems=("knob",), emotions=("angry", "sad"), a
     return folder / "ladder.csv"
 
 
+def with_recordings(manifest):
+    """Gives each item its anchors, which sound as the alphas 2 (emotional) and 3 (neutral) would."""
+    rows = pd.read_csv(manifest)
+    for column, alpha in (("source", 2), ("neutral", 3)):
+        rows[column] = "real/" + rows["item"] + f"_{column}.wav"
+        for item, path in dict(zip(rows["item"], rows[column], strict=True)).items():
+            tone(manifest.parent / path, hertz_of(int(item[-1]), alpha), 0.5 + int(item[-1]) / 20)
+    rows.to_csv(manifest, index=False)
+    return manifest
+
+
 def exam_file(folder, instructions):
     """An exam whose even lines match their instruction."""
     lines = []
@@ -78,7 +89,7 @@ def sheet_file(path, key, choose=by_alpha, attentive=True, **changes):
         elif attentive:
             choices = {question: right[trial, question] for question in questions}
         else:
-            choices = dict(zip(questions, ["true"] if questions == ("follows",) else "AB", strict=False))
+            choices = dict(zip(questions, options_of(clips.iloc[0]), strict=False))
         answers += [{"trial": trial, "choices": choices, "seconds": 5}] if all(choices.values()) else []
     sheet = {
         "format": 1,

@@ -352,3 +352,28 @@ def test_answers_that_the_first_version_of_the_page_stored_open_whole(page, down
     sheet = download(partial(page.click, "#download-part"))
     assert (sheet["name"], sheet["code"], sheet["answers"][0]["seconds"]) == ("Zoë", "0000abcd", 6)
     assert [each["choices"]["more"] for each in sheet["answers"]] == ["A", "B"]
+
+
+def test_which_emotion_is_answered_by_keyboard_on_a_phone(page, download, tmp_path):
+    """The listener hears alpha 0 as neutral and the rest rightly, and takes each key from the page."""
+    emotions = ("sad", "surprise", 'p"<b>', "怒")
+    site = make(ladder_file(tmp_path, 4, emotions=emotions, alphas=(0, 1)), "--only", "emotion")
+    page.set_viewport_size(PHONE)
+    begin(page, site)
+    options = [label.rsplit(maxsplit=1) for label in page.locator("fieldset label").all_inner_texts()]
+    keys = {option: key.lower() for option, key in options}
+    assert set(emotions) < set(keys) and len(set(keys.values()) - {"p"}) == len(keys) == 12
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert press(page, "n", "Enter") == ("Trial 1 of 10", "Hear every clip to its end first.")
+    for _ in range(10):
+        (sound,) = hear(page, site)
+        checks = {"beeps": options[0][0], "hiss": options[-1][0]}
+        choice = checks.get(sound) or (emotions[sound[0]] if sound[1] else "neutral")
+        page.keyboard.press(keys[choice])
+        assert page.input_value("input:checked") == choice
+        page.keyboard.press("Enter")
+    download(partial(page.keyboard.press, "Enter"))
+    assert main(["answers", f"{site}.key.json", str(tmp_path / "answers"), "-o", str(tmp_path / "out")]) == 0
+    summary = pd.read_csv(tmp_path / "out/summary.csv")
+    assert summary[["at", "value", "n"]].to_numpy().tolist() == [[0, 0, 4], [1, 1, 4]]
+    assert pd.read_csv(tmp_path / "out/listeners.csv")[["checks", "failed"]].to_numpy().tolist() == [[2, 0]]

@@ -3,7 +3,6 @@
 const byId = (id) => document.getElementById(id);
 const test = JSON.parse(byId("test").textContent);
 const trials = new Map(test.trials.map((trial) => [trial.id, trial]));
-const KINDS = ["eit", "bws", "verdict"];
 const STORE = `listening-test-${test.id}`;
 const player = new Audio();
 
@@ -89,7 +88,7 @@ function downloadPart() {
 function start(name) {
   const code = crypto.getRandomValues(new Uint32Array(1))[0].toString(16).padStart(8, "0");
   const order = test.trials
-    .map((trial) => [KINDS.indexOf(trial.kind) + Math.random(), trial.id])
+    .map((trial) => [test.kinds.indexOf(trial.kind) + Math.random(), trial.id])
     .sort((a, b) => a[0] - b[0])
     .map(([, id]) => id);
   turnPage(() => (state = { name, code, order, at: 0, answers: {} }));
@@ -156,7 +155,7 @@ player.addEventListener("error", () => {
 
 function choose(question, option) {
   answer().choices[question] = option;
-  document.querySelector(`input[name="${question}"][value="${option}"]`).checked = true;
+  document.getElementsByName(question)[current().options.indexOf(option)].checked = true;
   save();
   say("");
 }
@@ -187,15 +186,24 @@ function say(message) {
   if (message) byId("status").scrollIntoView({ block: "nearest" });
 }
 
-// An option's key is its first letter, with Shift for a trial's second question.
+// An option's key is the first of its letters that is still free, or else any free letter. P plays.
+function keysOf(options) {
+  const free = new Set("abcdefghijklmnoqrstuvwxyz");
+  return options.map((option) => [...option.toLowerCase(), ...free].find((letter) => free.delete(letter)));
+}
+
+// A trial's second question takes the same keys, with Shift.
 function questionBox([name, wording], second) {
-  const labels = current().options.map((option) => {
+  const { clips, options } = current();
+  const keys = keysOf(options);
+  const labels = options.map((option, at) => {
     const checked = answer().choices[name] === option;
     const radio = element("input", { type: "radio", name, value: option, checked, onchange: () => choose(name, option) });
-    const key = `${second ? "Shift+" : ""}${option[0].toUpperCase()}`;
-    return element("label", {}, radio, `${option.length > 1 ? option : `Clip ${option}`} `, element("kbd", {}, key));
+    const key = keys[at] ? element("kbd", {}, `${second ? "Shift+" : ""}${keys[at].toUpperCase()}`) : "";
+    return element("label", {}, radio, `${clips.length > 1 ? clipName(at) : option} `, key);
   });
-  return element("fieldset", {}, element("legend", {}, wording), element("div", { className: "row" }, ...labels));
+  const className = options.length > 4 ? "row many" : "row";
+  return element("fieldset", {}, element("legend", {}, wording), element("div", { className }, ...labels));
 }
 
 function earlierRow(listener) {
@@ -238,7 +246,7 @@ function actionFor(event) {
   // On a layout without Latin letters, a key counts by its place.
   const key = (/^[ -~]+$/.test(event.key) ? event.key : event.code.replace(/^Key|^Digit/, "")).toLowerCase();
   const { clips, questions, options } = current();
-  const option = options.find((option) => option[0].toLowerCase() === key);
+  const option = options[keysOf(options).indexOf(key)];
   if (option) return () => choose(questions.at(event.shiftKey ? -1 : 0)[0], option);
   if (clips[key - 1]) return () => play([key - 1]);
   if (key === "p") return playAll;
