@@ -61,7 +61,9 @@ def _ruler_state(name: str, ruler: Ruler, load: bool) -> tuple[str, str]:
             copy.copy(ruler).load(find_device().name)
         except PaperlibError as error:
             return "missing", str(error)
-    weights: Checkpoint | None = WHISPER_BASE if name == "ra_neural" else getattr(ruler, "checkpoint", None)
+    weights: Checkpoint | None = (
+        WHISPER_BASE if name in ("ra_neural", "emotion") else getattr(ruler, "checkpoint", None)
+    )
     if weights and not weights.at_hand():
         return "not downloaded", f"{weights.repo} is fetched on first use. {DOWNLOAD}"
     return "ready", ""

@@ -28,6 +28,7 @@ from paperlib.cli.main import (
 )
 from ..conversion import MANIFEST, convert, items_for
 from ..corpora.catalogue import CORPORA, DOWNLOADS, archive_of, corpus_items, needs
+from ..corpora.crema_d import emotion_items
 from ..corpora.iemocap import RULES
 from ..corpora.release import freeze
 from ..errors import PaperlibError
@@ -260,6 +261,11 @@ def configure_manifest(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--freeze", action="store_true", help="write paths from ROOT, and a hash of each clip"
     )
+    parser.add_argument(
+        "--all-emotions",
+        action="store_true",
+        help="for crema_d: the training items alone, with fear and disgust, for `train emotion`",
+    )
 
 # %% ../../nbs/cli/intensity.ipynb #ece7aa63
 def _lists(path: Path, items: pd.DataFrame) -> bool:
@@ -274,7 +280,12 @@ def _lists(path: Path, items: pd.DataFrame) -> bool:
 
 
 def run_manifest(args: argparse.Namespace) -> int:
-    items = corpus_items(args.corpus, args.root, args.labels or load_settings().iemocap_labels)
+    if not args.all_emotions:
+        items = corpus_items(args.corpus, args.root, args.labels or load_settings().iemocap_labels)
+    elif args.corpus == "crema_d":
+        items = emotion_items(args.root)
+    else:
+        raise PaperlibError(f"--all-emotions is for crema_d; list {args.corpus} without it.")
     out = Destination.of_file(args.out, recognise=lambda path: _lists(path, items), maker="manifest")
     out.check(args.out)
     rows = freeze(items, args.root) if args.freeze else items
@@ -289,7 +300,11 @@ def run_manifest(args: argparse.Namespace) -> int:
 def configure_train(parser: argparse.ArgumentParser) -> None:
     from paperlib.rulers.training import DESIGNS
 
-    parser.add_argument("model", choices=[*DESIGNS, "reference"], help="a ranker, or the reference converter")
+    parser.add_argument(
+        "model",
+        choices=[*DESIGNS, "emotion", "reference"],
+        help="a ranker, the emotion ruler, or the converter",
+    )
     parser.add_argument("items", type=Path, help="an items manifest; if it has splits, only `train` is used")
     add_out(parser, "the file to write", "FILE.json")
     parser.add_argument(
@@ -302,17 +317,19 @@ def configure_train(parser: argparse.ArgumentParser) -> None:
 
 # %% ../../nbs/cli/intensity.ipynb #64355fb1
 def run_train(args: argparse.Namespace) -> int:
-    from paperlib.rulers.training import read_ratings, train_ranker
+    from paperlib.rulers.training import read_ratings, train_emotion, train_ranker
     from paperlib.systems.training import train_converter
 
     if args.out.suffix.lower() != ".json" or args.out.is_dir():
         raise PaperlibError(f"-o names the file to write, such as {args.model}.json, and {args.out} is none.")
     Destination.of_file(args.out, [args.items, args.ratings], lambda path: True).check(args.out)
     if args.ratings and args.model != "ra_neural":
-        raise PaperlibError(f"{args.model} learns from pairs alone; --ratings is for ra_neural.")
+        raise PaperlibError(f"{args.model} takes no ratings; --ratings is for ra_neural.")
     items = read_items(args.items)
     if args.model == "reference":
         rows = train_converter(items, args.out, workers=args.workers)
+    elif args.model == "emotion":
+        rows = train_emotion(items, args.out, args.workers)
     else:
         ratings = read_ratings(args.ratings) if args.ratings else None
         rows = train_ranker(args.model, items, args.out, args.workers, ratings)

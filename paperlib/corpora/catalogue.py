@@ -354,10 +354,8 @@ def pointer_checksum(pointer: bytes) -> str:
 # %% ../../nbs/corpora/catalogue.ipynb #880b590a
 def _unpack_crema_d(copy: _Copy) -> dict[str, str]:
     """Write the wanted files that the archive holds whole; return the checksums of those still lacking."""
-    wanted = {
-        *CREMA_D_TABLES,
-        *(f"AudioWAV/{stem}.wav" for pair in crema_d.partners().items() for stem in pair),
-    }
+    pairs = crema_d.partners() | crema_d.training_partners(crema_d.OTHER_EMOTIONS)
+    wanted = {*CREMA_D_TABLES, *(f"AudioWAV/{stem}.wav" for pair in pairs.items() for stem in pair)}
     checksums = {}
     for member, content in _members(copy.archive):
         if (name := "/".join(member.parts[1:])) in wanted:

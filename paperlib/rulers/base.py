@@ -11,7 +11,7 @@ __all__ = ['T', 'Measurement', 'Outcome', 'ATTENTION_SECONDS', 'REINSTALL', 'DOW
 import hashlib
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -32,13 +32,13 @@ class Clip:
     """A decoded clip that is neither silent nor too short, and what rulers have derived from it."""
 
     wave: Wave
-    _derived: dict[Callable[[Wave], Any], Any] = field(default_factory=dict, repr=False)
+    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
-    def derive(self, function: Callable[[Wave], T]) -> T:
-        """`function(wave)`, computed once per clip."""
-        if function not in self._derived:
-            self._derived[function] = function(self.wave)
-        result: T = self._derived[function]
+    def derive(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(wave, *arguments)`, computed once per clip, whichever ruler asks."""
+        if (key := (function, *arguments)) not in self._derived:
+            self._derived[key] = function(self.wave, *arguments)
+        result: T = self._derived[key]
         return result
 
 # %% ../../nbs/rulers/base.ipynb #61d9cda4

@@ -13,6 +13,7 @@ from ..errors import PaperlibError
 from ..plugins import names_callable
 from .asr import Paraformer, Whisper
 from .base import WHISPER_FILES, Checkpoint, Loudness, Ruler
+from .emotion import emotion_rulers
 from .mos import DistillMos, Mos, Utmos
 from .ra import SHIPPED, CallableRanker, Ranker
 from .speaker import GE2E, Ecapa, WavLM
@@ -73,18 +74,20 @@ def _ranker(name: str, settings: Settings) -> Ruler:
 
 # %% ../../nbs/rulers/profiles.ipynb #460771f3
 def make_rulers(settings: Settings, names: Sequence[str] | None = None) -> list[Ruler]:
-    """The rulers behind `names` (mos, cer, secs, ra_*; by default all), and loudness. Loads no model."""
+    """The rulers behind `names` (mos, cer, secs, ra_*, emotion; by default all), and loudness. Loads none."""
     rankers = list(dict.fromkeys([*SHIPPED, *(key for key in settings.rulers if key.startswith("ra_"))]))
-    known = [*_SLOTS, "loudness", *rankers]
+    known = [*_SLOTS, "loudness", *rankers, "emotion"]
     wanted = known if names is None else names
     if unknown := [name for name in wanted if name not in known]:
         raise PaperlibError(f"There is no ruler {unknown[0]!r}. Choose from: {', '.join(known)}.")
     chosen = PROFILES[settings.profile] | settings.rulers
     slots = [slot for name, slots in _SLOTS.items() if name in wanted for slot in slots if slot in chosen]
+    own = settings.root / chosen["emotion"] if "emotion" in chosen else None
     return [
         *(_model(slot, chosen[slot], settings) for slot in slots),
         Loudness(),
         *(_ranker(name, settings) for name in rankers if name in wanted),
+        *(emotion_rulers(own) if "emotion" in wanted else ()),
     ]
 
 

@@ -6,7 +6,8 @@
 __all__ = ['log', 'AUGMENTATIONS', 'MIN_CLIPS', 'Mask', 'LIMIT', 'SOFTNESS', 'Design', 'DESIGNS', 'MAX_SECONDS', 'Features',
            'clip_name', 'clean_ratings', 'read_ratings', 'denoised', 'with_noise', 'noisy', 'reverberant', 'vocoded',
            'augment', 'TrainingSet', 'RankSvm', 'ConsistencyRidge', 'decibels_over_neutral', 'RatingRidge',
-           'training_clips', 'require_enough', 'rated', 'partners', 'features_of', 'training_set', 'train_ranker']
+           'training_clips', 'require_enough', 'rated', 'partners', 'features_of', 'training_set', 'train_ranker',
+           'train_emotion']
 
 # %% ../../nbs/rulers/training.ipynb #89b0850e
 import hashlib
@@ -14,7 +15,7 @@ import logging
 import os
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,7 @@ from ..files import Destination, cache_dir, replacing
 from ..formats.items import refuse_empty, training_rows, with_columns
 from ..formats.table import naming, read_rows, refuse, to_numbers
 from ..parallel import available_cores, in_processes
+from .emotion import DESIGN, KIND, save_emotion_model, trainable
 from .ra import Model, extract_features, feature_details, save_model, standardise
 from .speech import Vector
 
@@ -337,12 +339,12 @@ MAX_SECONDS = 120
 Features = tuple[Vector, Vector, float]  # a clip's, its augmented copy's, and its loudness
 
 
-def _cached_features(wave: Wave, blocks: Sequence[str]) -> Features:
+def _cached_features(wave: Wave, blocks: Sequence[str], plain: bool) -> Features:
     key = hashlib.sha256(wave.tobytes() + str(feature_details(blocks)).encode()).hexdigest()[:32]
-    stored = cache_dir() / "features" / f"{key}.npy"
+    stored = cache_dir() / "features" / f"{key}{'-plain' * plain}.npy"
     if not stored.exists():
         clean = extract_features(wave, blocks)
-        augmented = clean if "is09" in blocks else extract_features(augment(wave), blocks)
+        augmented = clean if plain or "is09" in blocks else extract_features(augment(wave), blocks)
         if not np.isfinite([clean, augmented]).all():
             raise ClipError("failed", "some of its features are not numbers")
         with replacing(stored) as scratch:
@@ -351,19 +353,19 @@ def _cached_features(wave: Wave, blocks: Sequence[str]) -> Features:
     return clean, augmented, loudness(wave)
 
 
-def _features_or_fault(blocks: Sequence[str], path: str) -> tuple[str, Features | str]:
+def _features_or_fault(blocks: Sequence[str], plain: bool, path: str) -> tuple[str, Features | str]:
     try:
-        return path, _cached_features(check_speech(load(path, MAX_SECONDS)), blocks)
+        return path, _cached_features(check_speech(load(path, MAX_SECONDS)), blocks, plain)
     except ClipError as error:
         return path, str(error)
 
 # %% ../../nbs/rulers/training.ipynb #e91c2a44
 def features_of(
-    paths: Sequence[str], blocks: Sequence[str], workers: int | None
+    paths: Sequence[str], blocks: Sequence[str], workers: int | None, plain: bool = False
 ) -> tuple[dict[str, Features], dict[str, str]]:
-    """The features of each usable clip, and what is wrong with each other one."""
+    """The features of each usable clip, and what is wrong with each other one. `plain` augments none."""
     workers = workers or min(available_cores(), 1 + len(paths) // 200)
-    done = in_processes(lambda: partial(_features_or_fault, blocks), paths, workers)
+    done = in_processes(lambda: partial(_features_or_fault, blocks, plain), paths, workers)
     results = dict(tqdm(done, "Extracting features", len(paths), unit="clip", disable=None))
     features = {path: result for path, result in results.items() if not isinstance(result, str)}
     return features, {path: result for path, result in results.items() if isinstance(result, str)}
@@ -397,11 +399,26 @@ def _account(data: TrainingSet, with_ratings: bool) -> str:
     return f"{clips} clips, with {'ratings' if with_ratings else 'emotion labels alone'}"
 
 # %% ../../nbs/rulers/training.ipynb #84a5e2e1
-def _is_ranker(path: Path) -> bool:
+def _holds(kind: str, path: Path) -> bool:
     with path.open("rb") as file:
-        return re.match(rb'\{\s"format": \d+,\s"kind": "ranker",\s', file.read(100)) is not None
+        return re.match(rb'\{\s"format": \d+,\s"kind": "%s",\s' % kind.encode(), file.read(100)) is not None
 
 
+def _destination(kind: str, path: Path) -> Destination:
+    """Where a model goes. Any trouble with the place shows before the slow part, not after."""
+    out = Destination.of_file(path, recognise=partial(_holds, kind), maker=kind)
+    out.check(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return out
+
+
+def _require_present(clips: pd.DataFrame, require: Callable[[pd.DataFrame], object]) -> None:
+    require(clips)
+    if (absent := ~clips["path"].map(os.path.exists)).any():
+        with naming(f"{clips['path'][absent].iloc[0]} is missing ({absent.sum()} in all)"):
+            require(clips[~absent])
+
+# %% ../../nbs/rulers/training.ipynb #5c397c13
 def train_ranker(
     name: str,
     items: pd.DataFrame,
@@ -418,16 +435,11 @@ def train_ranker(
     design, items = DESIGNS[name], training_rows(items)
     if ratings is not None and not isinstance(design, RatingRidge):
         raise PaperlibError(f"{name} learns from pairs alone, and takes no ratings.")
-    require_enough(clips := training_clips(items))
-    if (absent := ~clips["path"].map(os.path.exists)).any():
-        with naming(f"{clips['path'][absent].iloc[0]} is missing ({absent.sum()} in all)"):
-            require_enough(clips[~absent])
+    _require_present(clips := training_clips(items), require_enough)
     clips = rated(clips, ratings)
     if ratings is None and isinstance(design, RatingRidge):
         log.info("With no listeners' ratings, %s learns every emotional clip as equally strong.", name)
-    out = Destination.of_file(path, recognise=_is_ranker, maker="ranker")
-    out.check(Path(path))
-    Path(path).parent.mkdir(parents=True, exist_ok=True)  # fails before the slow part, not after
+    out = _destination("ranker", Path(path))
     unrated = clips["rating"].isna()
     features, faults = features_of(clips["path"][~unrated].tolist(), design.blocks, workers)
     faults |= dict.fromkeys(clips["path"][unrated], "unrated: the ratings lack it")
@@ -436,4 +448,20 @@ def train_ranker(
     model = replace(design.fit(data), trained_on=_account(data, ratings is not None))
     with out.writing(Path(path)):
         save_model(model, path)
+    return items
+
+# %% ../../nbs/rulers/training.ipynb #6a7c73cc
+def train_emotion(items: pd.DataFrame, path: Path | str, workers: int | None = None) -> pd.DataFrame:
+    """Fit the emotion ruler on the training rows of `items`. It writes and returns as `train_ranker` does."""
+    items = training_rows(items)
+    _require_present(clips := training_clips(items), trainable)
+    out = _destination(KIND, Path(path))
+    features, faults = features_of(clips["path"].tolist(), DESIGN.blocks, workers, plain=True)
+    items, clips = _with_errors(items, faults), clips[clips["path"].isin(features)]
+    if scarce := sorted(set(clips["emotion"]) - set((kept := trainable(clips))["emotion"])):
+        log.warning("Too few clips, so left out, and given no evidence: %s.", ", ".join(scarce))
+    rows, _, levels = map(np.array, zip(*(features[path] for path in kept["path"]), strict=True))
+    model = DESIGN.fit(rows, kept.assign(loudness=levels))
+    with out.writing(Path(path)):
+        save_emotion_model(model, path)
     return items

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ClipError, PaperlibError
-from ..formats.scores import as_scores, column_of, score_columns, set_aside
+from ..formats.scores import as_scores, column_of, holds_text, score_columns, set_aside
 from ..formats.table import to_text
 from ..rulers.base import Outcome, Ruler
 from ..rulers.profiles import signatures
@@ -119,7 +119,7 @@ def score_ladder(
     ordered = rows.iloc[np.lexsort([rows["role"] != "real_emotional", pd.factorize(rows["item"])[0]])]
     cells = pd.DataFrame(_measured(ordered, Engine(rulers, fresh, workers, ray)), ordered.index, columns)
     for name in columns:
-        text = name in ("transcript", "error")
+        text = name == "error" or holds_text(name)
         rows[name] = cells[name].fillna("").astype(str) if text else cells[name].astype(float).round(6)
     rows["error"] = rows["error"].mask(rows["error"].str.startswith("missing") & (reported != ""), reported)
     systems = ladder.attrs.get("signatures", {}).get("systems", {})

@@ -1,0 +1,219 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers.trees import hum
+
+from paperlib.audio import RATE, load
+from paperlib.cli.main import main
+from paperlib.corpora import crema_d
+from paperlib.errors import PaperlibError
+from paperlib.files import package_data
+from paperlib.formats.scores import clean_scores, read_scores
+from paperlib.rulers import ra
+from paperlib.rulers.base import Clip
+from paperlib.rulers.emotion import DESIGN, EmotionDesign, emotion_rulers, folds_of, load_emotion_model
+from paperlib.rulers.profiles import make_rulers, signatures
+from paperlib.settings import Settings
+
+EVIDENCE = ["emo_angry", "emo_disgust", "emo_fear", "emo_happy", "emo_sad"]
+
+
+def measured(wave):
+    clip = Clip(wave.astype(np.float32))
+    return {ruler.column: ruler.measure(clip, "") for ruler in emotion_rulers()}
+
+
+def test_it_is_on_by_default_and_each_column_has_its_own_signature():
+    signed = signatures(make_rulers(Settings()))
+    assert list(signed)[-6:] == [*EVIDENCE, "heard"]
+    assert len(set(signed.values())) == len(signed)
+    assert list(signatures(make_rulers(Settings(), ["ra_neural"]))) == ["loudness", "ra_neural"]
+
+
+def test_the_shipped_model_has_the_designs_features_and_the_whole_training_set():
+    model = load_emotion_model()
+    assert model.blocks == DESIGN.blocks
+    assert model.trained_on == "503 angry, 503 disgust, 503 fear, 504 happy, 504 neutral, 503 sad clips"
+
+
+def test_one_preparation_and_one_encoder_pass_serve_every_ruler(tmp_path, monkeypatch):
+    calls, clip = [], Clip(load(hum(tmp_path / "clip.wav", 0.5)))
+    for name in ("prepare", "_encode", "_is09"):
+        real = getattr(ra, name)
+        monkeypatch.setattr(ra, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
+    for ruler in make_rulers(Settings(), ["ra_neural", "emotion"]):
+        assert ruler.measure(clip, "angry") is not None
+        assert ruler.measure(clip, "sad") is not None
+    assert sorted(calls) == ["_encode", "_is09", "prepare"]
+
+
+def assert_blind_to_level_and_padding(wave):
+    clean = measured(wave)
+    for changed in (np.round(wave / 4 * 32768) / 32768, np.pad(wave, (RATE + 123, RATE))):
+        assert measured(changed) == pytest.approx(clean, abs=0.03)
+    assert measured(wave[::2]) != pytest.approx(clean, abs=0.1)
+
+
+def test_a_made_sound_scores_alike_at_any_level_and_after_silence(tmp_path):
+    assert_blind_to_level_and_padding(load(hum(tmp_path / "clip.wav", 0.5, seconds=1)))
+
+
+@pytest.mark.parametrize("stem", ["1001_DFA_ANG_XX", "1003_TSI_SAD_XX"])
+def test_real_speech_scores_alike_at_any_level_and_after_silence(corpora, stem):
+    assert_blind_to_level_and_padding(load(crema_d.clips(corpora / "CREMA-D")[stem]))
+
+
+def made_up(speakers, seed):
+    """Two emotions, each a shift along its own feature, among many features of noise."""
+    random = np.random.default_rng(seed)
+    emotions = np.tile(["neutral", "bored", "tender"], 4 * speakers)
+    features = random.normal(size=(len(emotions), 200))
+    features[:, :2] += 3 * (emotions[:, None] == ["bored", "tender"])
+    clips = pd.DataFrame(
+        {"emotion": emotions, "speaker": np.repeat(np.arange(speakers), 12), "loudness": -20.0}
+    )
+    return features, clips
+
+
+def test_strangers_average_0_and_1_though_the_training_clips_go_further():
+    (features, clips), (others, labels) = made_up(20, 0), made_up(200, 1)
+    model = EmotionDesign(("x",), 0.01).fit(features, clips)
+    means = pd.DataFrame(model.evidence(others)).groupby(labels["emotion"]).mean()
+    assert means.loc["neutral"].tolist() == pytest.approx([0, 0], abs=0.15)
+    assert [means.loc["bored", 0], means.loc["tender", 1]] == pytest.approx([1, 1], abs=0.15)
+    own = pd.DataFrame(model.evidence(features)).groupby(clips["emotion"]).mean()
+    assert own.loc["bored", 0] - own.loc["neutral", 0] > 1.3
+
+
+def test_a_feature_that_follows_effort_gets_no_weight():
+    features, clips = made_up(20, 0)
+    effort = np.random.default_rng(2).normal(size=len(clips)) + 3 * (clips["emotion"] == "bored")
+    features, clips = (
+        np.column_stack([features[:, :2], np.outer(effort, np.ones(50))]),
+        clips.assign(loudness=effort),
+    )
+    features = np.column_stack([features, np.random.default_rng(3).normal(size=(len(clips), 20))])
+    design = EmotionDesign(("x",), 0.01)
+    deaf, hearing = (replace(design, hears_effort=hears).fit(features, clips) for hears in (False, True))
+    assert abs(deaf.weights[0, 2:52].sum()) < 0.3 * hearing.weights[0, 2:52].sum()
+
+
+def test_labels_that_the_sound_does_not_bear_out_are_refused():
+    features, clips = made_up(20, 0)
+    features[:, 1] = 0
+    with pytest.raises(PaperlibError, match="clips, tender can't be told from neutral"):
+        EmotionDesign(("x",), 0.01).fit(features, clips)
+
+
+def test_folds_keep_a_speaker_together_unless_an_emotion_has_only_one():
+    clips = made_up(7, 0)[1]
+    assert clips.assign(fold=folds_of(clips)).groupby("speaker")["fold"].nunique().max() == 1
+    clips.loc[:5, "emotion"] = "rare"
+    assert len(set(folds_of(clips)[:6])) == 5
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "upgrade paperlib"),
+        ({"features": 0}, "paperlib train"),
+        ({"kind": "ranker"}, "not an emotion ruler's file.*holds a ranker"),
+        ({"blocks": ["layer1"]}, "don't fit"),
+        ({"emotions": ["angry"]}, "don't fit"),
+        ({"emotions": ["a", "b", "c", "anger", "angry"]}, "a name of its own"),
+        ({"emotions": ["a", "b", "c", "d", "e:f"]}, "a name of its own"),
+        ({"unit": [1, 1, 1, 1, 0]}, "out of range"),
+        ({"zero": [0, 0, 0, 0, None]}, "out of range"),
+        ({"weights": "__import__('os')"}, "not an emotion ruler's file"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, change, message):
+    fields = json.loads(package_data("emotion.json").read_text())
+    (tmp_path / "bad.json").write_text(json.dumps(fields | change))
+    with pytest.raises(PaperlibError, match=message):
+        make_rulers(Settings(rulers={"emotion": "bad.json"}, root=tmp_path))
+
+
+def test_a_missing_file_and_a_pickle_are_refused(tmp_path):
+    with pytest.raises(PaperlibError, match="can't be read"):
+        load_emotion_model(path := tmp_path / "mine.json")
+    pd.Series([1]).to_pickle(path)
+    with pytest.raises(PaperlibError, match="not an emotion ruler's file"):
+        load_emotion_model(path)
+
+
+def test_another_tools_spellings_meet_ours_in_a_scores_file():
+    theirs = pd.DataFrame(
+        {"item": "a", "alpha": [0, 1], "Emo Anger": ["0,1", "0,9"], "Heard": ["NEU", "Anger"]}
+    )
+    assert clean_scores(theirs)[["emo_angry", "heard"]].to_numpy().tolist() == [
+        [0.1, "neutral"],
+        [0.9, "angry"],
+    ]
+    with pytest.raises(PaperlibError, match="emo_angry"):
+        clean_scores(theirs.assign(emo_ang=0))
+
+
+@pytest.fixture
+def items(tmp_path, monkeypatch):
+    """Five high hums called surprised and five higher ones called very tense, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        {"item": f"{strength}_{k}", "source": hum(f"{strength}_{k}.wav", strength), "emotion": emotion}
+        | {"neutral": hum(f"neutral{k}.wav")}
+        for emotion, strength in {"Surprised": 1.5, "very tense": 4}.items()
+        for k in range(5)
+    ]
+    return pd.DataFrame(rows).astype(str)
+
+
+def train(items, *options, out="mine.json"):
+    items.to_csv("items.csv", index=False)
+    return main(["train", "emotion", "items.csv", "-o", out, *options])
+
+
+def test_it_trains_on_any_emotions_and_settings_put_it_to_use(items, tmp_path, capsys):
+    extra = {"item": ["gone", "rare"], "source": ["gone.wav", str(hum("rare.wav", 1))], "emotion": "bored"}
+    assert train(pd.concat([items, pd.DataFrame(extra)])) == 1
+    said = capsys.readouterr().err
+    assert "gone: missing" in said
+    assert "given no evidence: bored" in said
+    (tmp_path / "settings.ini").write_text("[rulers]\nemotion = mine.json\n")
+    paths = [hum("new_0.wav"), hum("new_1.wav", 1.5), "lost.wav"]
+    pd.DataFrame({"path": paths, "item": "a", "emotion": "sad", "alpha": [0, 1, 2]}).to_csv("ladder.csv")
+    assert main(["evaluate", "ladder.csv", "-o", "out", "--rulers", "emotion"]) == 1
+    scores = read_scores("out/scores.csv")
+    assert scores["heard"].tolist() == ["neutral", "surprise", ""]
+    assert list(scores.filter(like="emo_")) == ["emo_surprise", "emo_very_tense"]
+    assert scores["emo_surprise"][:2].tolist() == pytest.approx([0, 1], abs=0.35)
+
+
+def test_one_emotion_is_enough_and_only_its_own_file_is_replaced(items, tmp_path):
+    for _ in range(2):
+        assert train(items[:5]) == 0
+    assert (
+        load_emotion_model("mine.json").heard(ra.extract_features(load("1.5_0.wav"), DESIGN.blocks))
+        == "surprise"
+    )
+    (ranker := tmp_path / "ranker.json").write_bytes(kept := package_data("ra_is09.json").read_bytes())
+    assert train(items, out="ranker.json") == 2
+    assert ranker.read_bytes() == kept
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"neutral": "neutral0.wav"}, "1 neutral, 5 surprise"),
+        ({"emotion": "a|b"}, "a name of its own"),
+        ({"split": "test"}, "never trained on"),
+    ],
+)
+def test_items_that_cannot_train_it_are_refused_and_nothing_is_written(
+    items, tmp_path, capsys, change, message
+):
+    assert train(items.assign(**change)) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "mine.json").exists()
