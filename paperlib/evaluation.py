@@ -49,9 +49,9 @@ def evaluate(
     workers: int | None = None,
     ray: str | None = None,
 ) -> pd.DataFrame:
-    """Score a ladder, write `scores.csv`, `summary.csv` and `report.html` in `out`, and return the scores.
+    """Score a ladder, write `scores.csv` and the report's files in `out`, and return the scores.
 
-    `rulers` names some of mos, cer, secs and the rankers. A clip that fails is named in the `error` column.
+    `rulers` names some of mos, cer, secs, emotion and the rankers. The `error` column names a failed clip.
     """
     settings, out = settings or Settings(), Path(out)
     chosen, clean = make_rulers(settings, rulers), clean_ladder(ladder, levels=settings.levels)

@@ -70,7 +70,7 @@ def forget():
     [
         *(
             ([*EVALUATE, "ladder.csv"], name)
-            for name in ("scores.csv", "scores.signatures.json", "summary.csv", "report.html")
+            for name in ("scores.csv", "scores.signatures.json", "summary.csv", "knob.csv", "report.html")
         ),
         *(
             (["report", "given.csv"], name)
@@ -93,6 +93,7 @@ def test_a_users_file_stops_the_command_before_any_work(capsys, command, name):
     [
         ([*EVALUATE, "ladder.csv"], "scores.csv"),
         (["report", "given.csv"], "summary.csv"),
+        (["report", "given.csv"], "knob.csv"),
         (CONVERT, "take_1.wav"),
     ],
 )
@@ -130,7 +131,7 @@ def test_an_input_is_never_replaced_under_any_name(capsys, link):
     )
 
 
-@pytest.mark.parametrize("name", ["summary.csv", "scores.csv"])
+@pytest.mark.parametrize("name", ["summary.csv", "knob.csv", "scores.csv"])
 def test_a_manifest_under_a_results_name_survives(capsys, name):
     Path("ladder.csv").rename(name)
     assert f"{name} is an input" in refused(capsys, *EVALUATE, name, "-o", ".")

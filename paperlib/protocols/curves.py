@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .clips import NEUTRAL, OUTPUT, Clips
+from .clips import EVIDENCE, NEUTRAL, OUTPUT, Clips
 from .intervals import Floats
 
 # %% ../../nbs/protocols/curves.ipynb #4c0510df
@@ -153,15 +153,18 @@ def _by_transcriber(clips: Clips, rows: pd.DataFrame) -> Iterator[tuple[str, pd.
 
 def by_ruler(clips: Clips, rows: pd.DataFrame, columns: Sequence[str], matched: bool) -> Iterator[Measured]:
     """The rows once for each ruler, or set of rulers, that filled these columns."""
+    of_evidence = "+".join(dict.fromkeys(clips.rulers[column] for column in clips.evidence))
+    rulers = clips.rulers | ({EVIDENCE: of_evidence} if of_evidence else {})
     for ranker in clips.rankers if RANKER in columns else [""]:
         own = [ranker if column == RANKER else column for column in columns]
-        if any(column not in clips.rulers for column in own):
+        if any(column not in rulers for column in own):
             continue
         # A system whose every clip is dropped as degenerate was still measured.
         kept = of_measured_systems(clips, rows, *(f"degenerate {c}" if c == ranker else c for c in own))
+        kept = kept[kept["checkable"]] if {EVIDENCE, "heard"} & set(own) else kept
         kept = kept.assign(score=clips.values(own[0], kept))
         for transcriber, part in _by_transcriber(clips, kept) if "transcript" in own else [("", kept)]:
-            names = [transcriber if column == "transcript" else clips.rulers[column] for column in own]
+            names = [transcriber if column == "transcript" else rulers[column] for column in own]
             ruler = "+".join(names if "transcript" in own else dict.fromkeys(names))
             yield Measured(clips, part, ruler, matched, own[0], kept)
 

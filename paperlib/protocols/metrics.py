@@ -23,8 +23,8 @@ from ..errors import PaperlibError
 from ..formats import ladder
 from ..formats.scores import SCORE_COLUMNS, details_of, score_columns
 from ..formats.table import column_name
-from . import ranking
-from .clips import EMOTIONAL, OUTPUT, Clips
+from . import evidence, ranking
+from .clips import EMOTIONAL, EVIDENCE, OUTPUT, Clips
 from paperlib.protocols.curves import (
     RANKER,
     Ladders,
@@ -78,7 +78,10 @@ class Metric:
 # %% ../../nbs/protocols/metrics.ipynb #6fd62a34
 DECLARED: dict[str, Metric] = {}
 LABELS: dict[str, str] = {}  # each metric's label with its unit
-_COUNTS = "items|runaway|degenerate|pooled_ranker|outside_sample|repeated_file|failed.*|(incomplete|apart)_.*"
+_COUNTS = (
+    "items|runaway|degenerate|pooled_ranker|no_evidence|outside_sample|repeated_file"
+    "|failed.*|(incomplete|apart)_.*"
+)
 
 
 def declare(metric: Metric) -> None:
@@ -91,7 +94,7 @@ def declare(metric: Metric) -> None:
         raise PaperlibError(f"{name}: '{facts[0]}' is not a score; leave it out of `columns`")
     if metric.per not in ("clip", "ladder", "slice") and not metric.observe:
         raise PaperlibError(f"{name}: `per` must be clip or ladder, not '{metric.per}'")
-    if not metric.value and (metric.per == "ladder" or not metric.numeric):
+    if not (metric.value or metric.observe) and (metric.per == "ladder" or not metric.numeric):
         raise PaperlibError(f"{name} needs a `value`, a function that gives each {metric.per} a number")
     for column in columns:
         if not score_columns([column]):
@@ -259,6 +262,24 @@ _passes = partial(
 declare(_passes("usable_strict", "Usable, strict", observe=partial(_usable, strict=True), absent=_NO_BAR))
 declare(_passes("usable_loose", "Usable, loose", observe=partial(_usable, strict=False)))
 
+# %% ../../nbs/protocols/metrics.ipynb #b497bdcd
+def _reach(measured: Measured, name: str) -> Iterator[Observed]:
+    own = measured.ladders.observations(evidence.reach(measured.ladders))
+    yield Observed(name, pd.concat([own, evidence.real_reach(measured.rows)], ignore_index=True))
+
+
+def _heard_right(clips: pd.DataFrame) -> pd.Series:
+    return clips["heard"] == clips["emotion"]
+
+
+_NO_REACH = "Reach and specificity are left out: they need the named emotion's evidence, in an emo_* column."
+_NO_HEARD = "Emotion accuracy is left out: it needs the column heard, and an emotion that its ruler knows."
+_evident = partial(Metric, columns=[EVIDENCE], per="ladder", better="higher", main=False)
+_heard = partial(Metric, columns=["heard"], numeric=False, share=True, better="higher", main=False)
+declare(_evident("reach", "Reach", observe=_reach, tolerance=0.02, absent=_NO_REACH))
+declare(_evident("specificity", "Specificity", value=evidence.specific, share=True))
+declare(_heard("emotion_accuracy", "Emotion accuracy", value=_heard_right, absent=_NO_HEARD))
+
 # %% ../../nbs/protocols/metrics.ipynb #b7baa3e0
 def _slope(ladders: Ladders) -> pd.Series:
     clips = ladders.outputs[["alpha", "score"]].set_axis(ladders.number).dropna()
@@ -287,6 +308,8 @@ def _losses(every: Measured) -> Iterator[Observed]:
         rated = Measured(every.clips, of_measured_systems(every.clips, rows, "mos")).ladders
         outside = rated.outputs["outside_sample"].groupby(rated.number).all()
         yield Observed("outside_sample", rated.observations(outside))
+    if every.clips.evidence:
+        yield Observed("no_evidence", ladders.observations(~ladders.first["checkable"]))
     yield Observed("failed", observations(rows, rows["kind"] != ""))
     for kind in rows["kind"].cat.categories.drop("", errors="ignore"):
         yield Observed(f"failed_{kind.replace(' ', '_')}", observations(rows, rows["kind"] == kind))
@@ -301,6 +324,8 @@ def observe(clips: Clips, rows: pd.DataFrame, paired: bool = False) -> Iterator[
     for columns, group in groupby(metrics, lambda metric: metric.columns):
         alike = list(group)
         for measured in by_ruler(clips, rows, columns, matched=not paired):
+            if measured.rows.empty:
+                continue
             found = [each for metric in alike for each in _observed(metric, measured)]
             found += _ranker_counts(measured) if DECLARED["ra"] in alike and not paired else ()
             yield from ((measured, each) for each in found if len(each.rows))

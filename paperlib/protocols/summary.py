@@ -92,9 +92,7 @@ def _slicing(clips: Clips, column: str | None) -> pd.DataFrame:
 # %% ../../nbs/protocols/summary.ipynb #420ee84b
 def _alpha_names(clips: Clips) -> pd.DataFrame:
     """Each system's names for its alphas and for EIT's pairs, such as `weak` and `weak<strong`."""
-    outputs = clips.rows[clips.rows["role"] == OUTPUT]
-    names = outputs[["system", "at"]].assign(alpha_name=clips.column("alpha_name", outputs)).astype("str")
-    names = names[names["alpha_name"] != ""].drop_duplicates(["system", "at"])
+    names = clips.alpha_names
     ends = names[names["at"].isin([f"{alpha:g}" for alpha in clips.settings.eit])]
     pairs = ends.merge(ends, on="system")
     pairs = pairs.assign(
@@ -148,6 +146,13 @@ def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
         yield f"Runaway transcripts, with a CER over {RUNAWAY}: {runaways:,}. Capped CER is given beside CER."
     if repeats := _total(figures, "repeated_file"):
         yield f"Items that list one file under two alphas: {repeats:,}. Those clips tie."
+    if unchecked := _total(figures, "no_evidence"):
+        own = clips.rows[clips.rows["system"].isin(figures["system"][:1]) & ~clips.rows["checkable"]]
+        yield (
+            f"Items left out of reach, specificity and emotion accuracy, as there is no evidence for "
+            f"{some(name or 'an unnamed emotion' for name in own['emotion'].unique())}: "
+            f"{unchecked:,} of {_total(figures, 'items'):,}."
+        )
     for ranker in (clips.rulers[column] for column in clips.rankers):
         own = figures[figures["ruler"] == ranker]
         if pooled := _total(own, "pooled_ranker"):

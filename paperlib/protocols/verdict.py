@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COLUMNS', 'VERDICTS', 'MIN_REACH', 'MARGIN', 'FALL', 'CLIMB', 'NEARLY_ALL', 'UNNAMED', 'deciding_ranker', 'in_words',
-           'named_evidence', 'verdicts_of', 'knob_verdicts']
+           'verdicts_of', 'knob_verdicts']
 
 # %% ../../nbs/protocols/verdict.ipynb #8be2a888
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from ..formats.scores import evidence_column
-from .clips import ALL, OUTPUT, Clips, clips_of
+from .clips import ALL, EVIDENCE, OUTPUT, Clips, clips_of
 from .intervals import MIN_SPEAKERS, Floats
 from .permutation import LEVEL, reversal_p, shuffle_p, tally
 from ..settings import Settings
@@ -32,7 +32,7 @@ VERDICTS = {
     "wrong emotion": "brings out another emotion",
     "uneven": "is uneven",
     "weak": "does too little",
-    "rises": "raises the intensity, but of which emotion was not checked",
+    "rises": "raises the intensity, but the emotion was not checked",
     "works": "works",
 }
 MIN_REACH = 0.6  # a smaller rise in the named emotion's evidence is weak
@@ -256,7 +256,7 @@ def _first_that_applies(
     verdict, evidence = _by_evidence(knob, emotion)
     if fault and verdict != "wrong emotion":
         return "uneven", f"{ranker} {fault}. {order}"
-    return verdict, f"{ranker} {fault or 'rises with alpha'}. {order} {evidence}"
+    return verdict, f"{evidence} {ranker} {fault or 'rises with alpha'}. {order}"
 
 
 def _judge(
@@ -323,17 +323,7 @@ def _outputs(clips: Clips, rows: pd.DataFrame, ranker: str) -> pd.DataFrame:
     scores = clips.scores.take(rows["row"]).set_axis(rows.index)
     outputs = rows[["ladder", "alpha"]].join(scores.filter(regex="^(emo_|emotion$|alpha_name$)"))
     file, speaker = (pd.factorize(scores[name].replace("", np.nan))[0] for name in ("path", "speaker"))
-    score = rows[ranker] if ranker else named_evidence(scores)
-    return outputs.assign(file=file, speaker=speaker, score=score)
-
-
-def named_evidence(scores: pd.DataFrame) -> pd.Series:
-    """Each clip's evidence for the emotion that its row names. NaN where there is none."""
-    evidence = pd.Series(np.nan, scores.index)
-    for emotion in scores["emotion"].unique():
-        if (column := evidence_column(emotion)) in scores:
-            evidence = evidence.mask(scores["emotion"] == emotion, scores[column])
-    return evidence
+    return outputs.assign(file=file, speaker=speaker, score=rows[ranker or EVIDENCE])
 
 
 def _of_system(clips: Clips, system: str, rows: pd.DataFrame) -> Iterator[tuple[str, str, str]]:

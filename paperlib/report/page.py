@@ -4,8 +4,9 @@
 
 # %% auto #0
 __all__ = ['MOST_FOR_ALL_PAIRS', 'MOST_ALPHAS', 'MOST_SLICES', 'MOST_FAILURES', 'WORST', 'MOST_LADDERS', 'MOST_CLIPS',
-           'MOST_SECONDS', 'MOST_BYTES', 'TITLE', 'LISTING', 'Results', 'gather', 'findings', 'headlines',
-           'within_limits', 'evidence', 'examples', 'report', 'results_folder', 'write_joint_report', 'write_report']
+           'MOST_SECONDS', 'MOST_BYTES', 'TITLE', 'LISTING', 'WRITTEN', 'Results', 'gather', 'opening', 'findings',
+           'cards', 'within_limits', 'evidence', 'examples', 'report', 'results_folder', 'write_joint_report',
+           'write_report']
 
 # %% ../../nbs/report/page.ipynb #1de11e35
 import io
@@ -38,13 +39,14 @@ from paperlib.protocols.clips import (
     name_rulers,
     prepare,
 )
-from ..protocols.intervals import Interval
+from ..protocols.evidence import confusion, evidence_curves
 from ..protocols.metrics import DECLARED, LABELS, main_metrics
 from ..protocols.omissions import OMITTED, how_systems_differ
 from ..protocols.paired import compare_clips
 from ..protocols.ranking import eit_labels, ordered
 from ..protocols.summary import notices, summarise_clips
-from . import plots, tier_tables
+from ..protocols.verdict import verdicts_of
+from . import knob, plots, tier_tables
 from paperlib.report.document import (
     Block,
     Document,
@@ -74,6 +76,7 @@ class Results:
     paired: pd.DataFrame
     notices: list[str]
     settings: Settings
+    verdicts: pd.DataFrame
 
     @property
     def systems(self) -> list[str]:
@@ -128,19 +131,18 @@ def gather(
     systems = list(summary["system"].unique())
     paired = compare_clips(prepared, systems[0] if len(systems) > MOST_FOR_ALL_PAIRS else None)
     said += _comparison_notices(prepared, systems, paired)
-    return Results(dict(zip(files, prepared, strict=True)), summary, paired, said, settings)
+    verdicts = pd.concat(map(verdicts_of, prepared), ignore_index=True)
+    return Results(dict(zip(files, prepared, strict=True)), summary, paired, said, settings, verdicts)
 
 # %% ../../nbs/report/page.ipynb #af96d438
+def opening(results: Results) -> list[Block]:
+    """The verdicts, and the plot of the evidence behind them."""
+    curves = pd.concat(map(evidence_curves, results.files.values()), ignore_index=True)
+    return [knob.verdict_text(results.verdicts), knob.evidence_plot(curves)]
+
+# %% ../../nbs/report/page.ipynb #1212d0b2
 def findings(summary: pd.DataFrame) -> Iterator[str]:
-    """Sentences on whether one system's intensity rises, and on what could make that hollow."""
-    for row in select(summary, ["ordered"]).to_dict("records"):
-        share = Cell(row["value"], row["low"], row["high"], marks=row["marks"])
-        low, high = Interval(share.value, share.low, share.high, row["n"], "").ends
-        trend = "rises" if low > 0.5 else "falls" if high < 0.5 else "is not shown to rise"
-        yield (
-            f"By {row['ruler']}, intensity {trend} with α: {share} of pairs are in order "
-            f"(chance 0.5, n = {row['n']:,})."
-        )
+    """Sentences on what could make one system's results hollow."""
     for slope in select(summary, ["loudness_slope"]).itertuples():
         yield f"Loudness moves by {Cell(slope.value, slope.low, slope.high, 1)} dB per unit of α."
     failed = select(summary, ["failed"]).dropna(subset="alpha")
@@ -149,7 +151,7 @@ def findings(summary: pd.DataFrame) -> Iterator[str]:
         why = f": its manifest omits {omitted:,}" * bool(omitted)
         yield f"{lost:,} of its {failed['n'].sum():,} clips could not be scored in full{why}."
 
-# %% ../../nbs/report/page.ipynb #1212d0b2
+# %% ../../nbs/report/page.ipynb #7baf4233
 _TILE = Markup(
     '<div class="tile"><dt>{}<small>{}</small></dt>'
     "<dd><b>{}</b><small>{}</small><small>{}n = {:,}</small></dd></div>"
@@ -170,7 +172,7 @@ def _tiles(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Markup]:
         yield _TILE.format(name, ruler, cell.figure, cell.interval or "no interval", beside, row["n"])
 
 
-def headlines(summary: pd.DataFrame) -> Iterator[Fragment]:
+def cards(summary: pd.DataFrame) -> Iterator[Fragment]:
     """A card for each system."""
     card = '<article class="card"><h3>{}</h3>{}<dl class="tiles">{}</dl><p class="note">{}</p></article>'
     for system, own in summary[summary["slice"].str.match(f"{ALL}$|emotion=")].groupby("system", sort=False):
@@ -224,12 +226,26 @@ def evidence(results: Results, summary: pd.DataFrame) -> dict[str, list[Block]]:
     tables, systems = tier_tables, results.systems
     bands = "Bands are 95% intervals."
 
+    heard = pd.concat(map(confusion, results.files.values()), ignore_index=True)
+
     def curves(name: str, title: str, *metrics: str) -> Plot:
         caption = "Bands are 95% intervals, and horizontal lines the real recordings."
         return Plot(name, title, plots.metric_figure(summary, metrics), caption)
 
     return {
-        "Comparison": [tables.overview_table(summary), _main_differences(results)] if systems[1:] else [],
+        "Comparison": [
+            knob.verdict_table(results.verdicts),
+            tables.overview_table(summary),
+            _main_differences(results),
+        ]
+        if systems[1:]
+        else [],
+        "Which emotion": [
+            knob.reach_table(summary),
+            knob.confusion_plot(heard),
+            knob.accuracy_table(summary),
+            replace(knob.confusion_table(heard), folded=True),
+        ],
         "Against alpha": [
             curves("metrics", "Each metric against alpha", "ra", "ra_norm", *main_metrics()),
             *(replace(tables.ladder_table(summary, s), name=f"ladder_{n}") for n, s in enumerate(systems, 1)),
@@ -302,7 +318,9 @@ def _clip_scores(rows: pd.DataFrame) -> list[str]:
 def _merits(clips: Clips, outputs: pd.DataFrame) -> tuple[str, pd.Series]:
     """The name of what ranks these ladders, and its value for each, worst first."""
     codes, ladders = pd.factorize(outputs["ladder"])
-    for ranker in sorted(clips.rankers, key=lambda name: name != "ra_neural"):
+    for ranker in sorted(
+        clips.rankers, key=lambda name: (name != clips.settings.ranker, name != "ra_neural")
+    ):
         alpha, score = outputs[["alpha", ranker]].to_numpy().T
         shares = pd.Series(ordered(codes, alpha, score, clips.settings.tie, len(ladders)), ladders).dropna()
         if len(shares):
@@ -435,7 +453,8 @@ def report(results: Results, with_audio: bool = True) -> Document:
     ladders = examples(results.files.values(), with_audio)
     rule = "<p>Each system's worst ladders and its median one, chosen by the figure under each heading.</p>"
     plan: dict[str, list[Block]] = {
-        "Headline": [*headlines(shown), notice_box([*results.notices, *cut])],
+        "Verdict": opening(results),
+        "Main figures": [*cards(shown), notice_box([*results.notices, *cut])],
         **evidence(results, shown),
         "Failures": _failures(results),
         "Listen": [fragment(rule), *ladders] if ladders else [],
@@ -446,6 +465,7 @@ def report(results: Results, with_audio: bool = True) -> Document:
 
 # %% ../../nbs/report/page.ipynb #99930596
 LISTING = "report_files/files.txt"
+WRITTEN = ("summary.csv", "knob.csv", "report.html", LISTING)
 
 
 def _listed(out: Path) -> list[Path]:
@@ -460,13 +480,14 @@ def results_folder(out: Path, inputs: Iterable[Path | str] = ()) -> Destination:
     listed = _listed(out)
     forms = {
         out / "summary.csv": lambda path: starts_with(path, "system,slice,metric,ruler,at,value,low,high,n,"),
+        out / "knob.csv": lambda path: starts_with(path, "system,emotion,verdict,reason\n"),
         out / "report.html": lambda path: f"<h1>{TITLE}</h1>".encode() in path.read_bytes(),
         out / "scores.csv": is_as_evaluated,
         out / "scores.signatures.json": holds_signatures,
     }
     folder = Destination(out, inputs, lambda path: forms.get(path, listed.__contains__)(path), "report")
     tables = [file for file in listed if file.suffix not in (".pdf", ".png")]
-    folder.check(*dict.fromkeys([out / "summary.csv", out / "report.html", out / LISTING, *tables]))
+    folder.check(*dict.fromkeys([*(out / name for name in WRITTEN), *tables]))
     return folder
 
 # %% ../../nbs/report/page.ipynb #c5e57cd7
@@ -477,10 +498,11 @@ def _write(results: Results, out: Path, destination: Destination, audio: bool, f
     saved += [block for block in document.blocks if isinstance(block, Plot) and figures]
     names = ["differences.csv"] if len(results.paired) else []
     names += [name for block in saved for name in file_names(block)]
-    files = [out / "summary.csv", out / "report.html", out / LISTING, *(folder / name for name in names)]
+    files = [*(out / name for name in WRITTEN), *(folder / name for name in names)]
     with destination.writing(*files):
         destination.remove(*set(folder.glob("*")).difference(files))
         write_table(results.summary, out / "summary.csv")
+        write_table(results.verdicts, out / "knob.csv")
         write_text(out / "report.html", page)
         if len(results.paired):
             write_table(results.paired, folder / "differences.csv")
@@ -509,10 +531,12 @@ def write_joint_report(
     for notice in results.notices:
         logging.getLogger(__name__).warning("%s", notice)
     _write(results, Path(out), destination, audio, figures)
+    for system, verdict, words, _ in knob.summed_up(results.verdicts):
+        logging.getLogger(__name__).info("The verdict on %s: %s. %s See knob.csv.", system, verdict, words)
     return results.summary
 
 
 def write_report(scores: pd.DataFrame, out: Path | str, settings: Settings | None = None) -> pd.DataFrame:
-    """Write `summary.csv`, `report.html` and `report_files/` in `out`, and return the summary."""
+    """Write `knob.csv`, `summary.csv`, `report.html` and `report_files/` in `out`, and return the summary."""
     settings = settings or Settings()
     return write_joint_report({"scores": clean_scores(scores, levels=settings.levels)}, out, settings)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ANCHORS', 'DOUBTED', 'POOLED', 'digits_for', 'curve_of', 'alphas_of', 'select', 'in_order', 'marks_for',
-           'runaway_places', 'caveats', 'interval_note', 'notes_for', 'grid', 'ladder_table', 'eit_table', 'bws_table',
-           'level_table', 'validity_table', 'usable_table', 'cer_table', 'loudness_table', 'headline_rows',
+           'runaway_places', 'caveats', 'interval_note', 'notes_for', 'grid', 'by_place', 'ladder_table', 'eit_table',
+           'bws_table', 'level_table', 'validity_table', 'usable_table', 'cer_table', 'loudness_table', 'headline_rows',
            'overview_table', 'failure_table', 'degenerate_table', 'paired_table']
 
 # %% ../../nbs/report/tier_tables.ipynb #5dd76a22
@@ -218,7 +218,7 @@ def _heading(rows: pd.DataFrame) -> pd.Series:
     return rows["metric"].map(LABELS).astype("str") + " (" + rows["ruler"] + ")"
 
 
-def _by_place(rows: pd.DataFrame, lines: Mapping[str, str]) -> pd.DataFrame:
+def by_place(rows: pd.DataFrame, lines: Mapping[str, str]) -> pd.DataFrame:
     """A grid with a column for each anchor and alpha."""
     header = rows["place"].mask(rows["alpha"].notna(), "α = " + rows["place"])
     return grid(rows, lines, header, header[rows["position"].sort_values(kind="stable").index].unique())
@@ -288,7 +288,7 @@ def bws_table(summary: pd.DataFrame, slice: str = ALL, by: str | None = None) ->
         "An item's highest RA gets +1 and its lowest −1, so a perfect knob gives −1 and +1 at the ends and 0 "
         "between. A ranker chooses, so this is not comparable with listeners' BWS."
     )
-    return Table("bws", "BWS-auto", _by_place(rows, _ranker_lines(by)), caption, notes_for(summary, rows))
+    return Table("bws", "BWS-auto", by_place(rows, _ranker_lines(by)), caption, notes_for(summary, rows))
 
 # %% ../../nbs/report/tier_tables.ipynb #b619a33d
 def level_table(summary: pd.DataFrame, alphas: Sequence[float] | None = None) -> Table:
@@ -302,7 +302,7 @@ def level_table(summary: pd.DataFrame, alphas: Sequence[float] | None = None) ->
         "Mean RA by the level at which the source was spoken. Pairs share their speaker, sentence and "
         "emotion, and their n counts pairs."
     )
-    frame = _by_place(rows, _ranker_lines("level"))
+    frame = by_place(rows, _ranker_lines("level"))
     return Table("levels", "Input level against RA", frame, caption, notes_for(summary, rows))
 
 
@@ -329,7 +329,7 @@ def _measures_by_place(
     """A line for each system, metric and ruler. The neutral anchor is left out: its n is of another kind."""
     rows = select(summary, metrics, slice)
     rows = rows[rows["at"] != NEUTRAL].assign(name=rows["metric"].map(LABELS))
-    return _by_place(rows, {"label": "System", "name": "Figure", "ruler": "Ruler"}), notes_for(summary, rows)
+    return by_place(rows, {"label": "System", "name": "Figure", "ruler": "Ruler"}), notes_for(summary, rows)
 
 
 def usable_table(summary: pd.DataFrame, settings: Settings, slice: str = ALL) -> Table:
@@ -360,7 +360,7 @@ def loudness_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
         "The level of the speech in dBFS. A ranker that hears volume can take a steep slope for emotion."
     )
     return Table(
-        "loudness", "Loudness against alpha", _by_place(rows, lines), caption, notes_for(summary, rows)
+        "loudness", "Loudness against alpha", by_place(rows, lines), caption, notes_for(summary, rows)
     )
 
 # %% ../../nbs/report/tier_tables.ipynb #f1627666

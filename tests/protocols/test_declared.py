@@ -77,17 +77,17 @@ def test_a_metric_of_transcripts_is_given_for_each_transcriber():
 
 
 def test_a_metric_of_ladders_is_paired_with_its_losses():
-    def reach(ladders):
+    def climb(ladders):
         return ladders.each["score"].last(skipna=False) - ladders.each["score"].first(skipna=False)
 
-    declare(Metric("reach", "Reach", columns=["ra_*"], per="ladder", value=reach))
+    declare(Metric("climb", "Climb", columns=["ra_*"], per="ladder", value=climb))
     old = ladders([1, 0, 0.5], a=[1, 0, 9], b=[2, 0, 9], c=[3, 0, 9]).assign(system="old")
     new = ladders([1, 0, 0.5], a=[2, 0, 9], b=[4, 0, 9], c=[None, 0, 9]).assign(system="new")
     figures = Figures(old, new)
-    assert (figures("reach", system="old"), figures("reach", system="new")) == ({"": 2}, {"": 3})
-    paired = of(between_systems(pd.concat([old, new])), "reach")
+    assert (figures("climb", system="old"), figures("climb", system="new")) == ({"": 2}, {"": 3})
+    paired = of(between_systems(pd.concat([old, new])), "climb")
     assert paired[["value", "n", "lost", "other_lost"]].to_numpy().tolist() == [[1.5, 2, 1, 0]]
-    assert "Reach (ra_is09): 2.00 [−0.48, 4.48], n = 3." in ladder_table(figures.summary, "old").notes
+    assert "Climb (ra_is09): 2.00 [−0.48, 4.48], n = 3." in ladder_table(figures.summary, "old").notes
     panel = metric_figure(figures.summary).axes[-1]
     assert [line.get_ydata()[0] for line in panel.lines] == [2, 3]
 
@@ -99,7 +99,7 @@ def test_an_added_column_keeps_its_signature_and_tolerance(tmp_path):
     write_scores(scores, tmp_path / "scores.csv")
     summary = summarise(read_scores(tmp_path / "scores.csv"), by=[])
     assert of(summary, "rank")[["ruler", "value"]].to_numpy().tolist() == [["mine", 3]]
-    assert (tolerance_of("rank"), tolerance_of("ra_mine")) == (0.3, 0.02)
+    assert (tolerance_of("rank"), tolerance_of("ra_mine"), tolerance_of("emo_sad")) == (0.3, 0.02, 0.02)
 
 
 def test_a_missing_or_unreadable_column_is_named():

@@ -40,12 +40,12 @@ def test_it_needs_nothing_else(page):
     assert len(widths) == 6 and min(widths) > 300
 
 
-def test_the_headline_comes_first_with_the_summarys_figures(page, report):
-    summary = pd.read_csv(report.out / "summary.csv").query("slice == 'all' and metric == 'ordered'")
-    card = page.locator("main > section").first.locator(".card").first
-    assert card.bounding_box()["y"] < 200
-    for row in summary[summary["system"] == HOSTILE[0]].itertuples():
-        assert f"By {row.ruler}, intensity rises with α: {row.value:.2f}" in card.inner_text()
+def test_the_verdict_comes_first_with_the_reasons_of_knob_csv(page, report):
+    verdicts = pd.read_csv(report.out / "knob.csv").query("emotion != 'all'")
+    first = page.locator("main > section").first.locator("article").first
+    assert first.bounding_box()["y"] < 200
+    assert first.locator("dd").all_inner_texts() == list(verdicts["reason"][verdicts["system"] == HOSTILE[0]])
+    card = page.locator(".card").first
     assert "dB per unit of α" in card.inner_text() and "could not be scored" in card.inner_text()
 
 
@@ -66,8 +66,8 @@ def test_slices_and_failures_unfold(page, report):
 
 
 def test_users_text_stays_text(page):
-    assert page.locator("#section-headline h3").all_inner_texts() == list(HOSTILE)
-    assert page.locator("h3 b, td b, i, script, td img").count() == 0
+    assert page.locator("#section-verdict h3 span").all_inner_texts() == list(HOSTILE)
+    assert page.locator("h3 b:not(.verdict), td b, i, script, td img").count() == 0
     assert "<i>" in page.locator(".ladder h3").first.inner_text()
 
 

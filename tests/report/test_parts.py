@@ -86,12 +86,17 @@ def test_a_tables_csv_holds_numbers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("step", "words"), [(1, "rises with"), (0, "is not shown to rise"), (-1, "falls with")]
+    ("step", "words"), [(1, "raises the intensity"), (0, "is not shown to raise"), (-1, "runs backwards")]
 )
-def test_the_headline_follows_the_interval(step, words):
+def test_the_page_opens_with_the_deciding_rankers_verdict(step, words):
     scores = ladders((0, 1), **{item: [0, step] for item in "abcdefgh"})
-    trend, loudness = findings(Figures(scores.assign(loudness=12 * scores["alpha"])).summary)
-    assert words in trend
+    scores = scores.assign(
+        ra_neural=scores["ra_is09"], ra_is09=-scores["alpha"], loudness=12 * scores["alpha"]
+    )
+    results = gather({"scores": clean_scores(scores)}, Settings())
+    first = report(results).blocks[0].html()
+    assert words in first and "ra_is09" not in first
+    (loudness,) = findings(results.summary)
     assert loudness == "Loudness moves by 12.0 dB per unit of α."
 
 
