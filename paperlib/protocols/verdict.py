@@ -223,7 +223,9 @@ def _by_evidence(knob: _Knob, emotion: str) -> tuple[str, str]:
         reason += (
             f" That for {str(sizes.idxmax()).removeprefix('emo_')} rises more, by {sizes.max():.2f}{doubt}."
         )
-    return "wrong emotion" if wrong.any() else "weak" if reach < MIN_REACH else "works", reason
+    if wrong.any() or reach < MIN_REACH:
+        return "wrong emotion" if wrong.any() else "weak", reason
+    return ("too few", f"{reason} Score more items, of more speakers.") if ahead.any() else ("works", reason)
 
 
 def _unchecked(emotion: str) -> str:

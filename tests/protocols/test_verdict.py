@@ -133,7 +133,7 @@ def test_the_wrong_emotion_must_lead_by_the_margin_and_beyond_noise():
     assert wrong["verdict"] == "wrong emotion" and "That for angry rises more" in wrong["reason"]
     assert judged(knob(UP, 400, emo_angry=(1 + MARGIN / 2) * UP))["verdict"] == "works"
     unsure = judged(knob(UP, 6, emo_angry=UP * (1.1 + MARGIN + np.array([[-2], [2]]))))
-    assert unsure["verdict"] == "works" and "could be noise" in unsure["reason"]
+    assert unsure["verdict"] == "too few" and "could be noise" in unsure["reason"]
     assert judged(knob(UP, emo_sad=-UP, emo_angry=0))["verdict"] == "weak"
 
 
