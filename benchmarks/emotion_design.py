@@ -146,9 +146,7 @@ def main() -> int:
     swapped = min(lead(means, label)[emotion] for emotion, label in permutations(NAMED, 2))
     controls = means.loc[list(EFFECTS)].to_numpy().max()
     weak, margin = round((controls + real) / 2, 1), round(swapped / 2, 1)
-    print(
-        f"  weak {weak}: an effect reaches {controls:.2f} ({effect:.2f} with the vocoder), real speech {real:.2f}"
-    )
+    print(f"  weak {weak}: effects reach {controls:.2f} ({effect:.2f} if vocoded), real speech {real:.2f}")
     print(f"  margin {margin}: a tie is 0, and under a swapped label the lead is at least {swapped:.2f}")
     for name, size in SETS.items():
         sets = {kind: set_means(rise, *size) for kind, rise in rises.items()}

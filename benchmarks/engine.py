@@ -26,7 +26,8 @@ from paperlib import audio
 from paperlib.corpora import crema_d, ravdess
 from paperlib.files import data_dir
 from paperlib.parallel import available_cores
-from paperlib.rulers.base import WHISPER_BASE, Clip
+from paperlib.rulers.base import WHISPER_BASE, Clip, Ruler
+from paperlib.rulers.emotion import emotion_rulers
 from paperlib.rulers.profiles import make_rulers
 from paperlib.rulers.ra import SHIPPED, Ranker
 from paperlib.rulers.speaker import cosine
@@ -37,7 +38,7 @@ from paperlib.systems.reference import Reference
 from paperlib.text import cer
 
 Rows = list[dict[str, Any]]
-TOLERANCES = {"mos": 0.02, "secs": 0.005, "ra_is09": 0.005, "ra_neural": 0.005}
+TOLERANCES = {"mos": 0.02, "secs": 0.005, "ra_is09": 0.005, "ra_neural": 0.005, "emo_angry": 0.005}
 CER_TOLERANCE = 0.01
 
 
@@ -71,16 +72,16 @@ def plain_rulers(device: str) -> dict[str, Callable[[audio.Wave, str], Any]]:
         tokens = whisper.generate(mel, language="en", task="transcribe")
         return str(processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
 
-    def ranked(name: str) -> Callable[[audio.Wave, str], Any]:
-        ranker = Ranker(name)
-        ranker.load(device)
-        return lambda wave, emotion: ranker.measure(Clip(wave), emotion)
+    def alone(ruler: Ruler) -> Callable[[audio.Wave, str], Any]:
+        ruler.load(device)
+        return lambda wave, emotion: ruler.measure(Clip(wave), emotion)
 
     return {
         "mos": lambda wave, _: mos(torch.tensor(wave[None], device=device)).item(),
         "transcript": transcript,
         "secs": lambda wave, _: voices.embed_utterance(preprocess_wav(wave)).tolist(),
-        **{name: ranked(name) for name in SHIPPED},
+        **{name: alone(Ranker(name)) for name in SHIPPED},
+        "emo_angry": alone(emotion_rulers()[0]),  # one pass of the encoder would give the other emotions too
     }
 
 

@@ -56,9 +56,11 @@ def test_a_wheel_and_a_git_url_install_all_of_it_and_it_evaluates(tmp_path, corp
         "-o",
         "out",
         "--rulers",
-        "ra_is09,ra_neural",
+        "ra_is09,ra_neural,emotion",
         **outside,
     )
-    neutral, angry = pd.read_csv(tmp_path / "out" / "scores.csv")[["ra_is09", "ra_neural"]].to_numpy()
+    neutral, angry = pd.read_csv(tmp_path / "out" / "scores.csv")[
+        ["ra_is09", "ra_neural", "emo_angry"]
+    ].to_numpy()
     assert (angry > neutral).all()
     assert (tmp_path / "out" / "report.html").exists()

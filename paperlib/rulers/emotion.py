@@ -161,7 +161,7 @@ class EmotionDesign:
 
     def fit(self, features: Vector, clips: pd.DataFrame) -> EmotionModel:
         """The model of `trainable` clips, which have `emotion`, `speaker` and `loudness`."""
-        model = self.unscaled(features, clips)
+        model = replace(self, cost=self.cost * (FOLDS - 1) / FOLDS).unscaled(features, clips)
         odds = np.zeros((len(clips), len(model.emotions)))
         for held, other in self.by_fold(features, clips):
             odds[held] = other.log_odds(features[held])

@@ -5,7 +5,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers.trees import crema_d_tree, ravdess_tree
+from helpers.trees import crema_d_tree, hum, ravdess_tree
 
 from paperlib.cli.main import main
 from paperlib.corpora import catalogue
@@ -47,7 +47,9 @@ def contents(folder):
 @pytest.fixture(scope="module")
 def releases(tmp_path_factory):
     ravdess = ravdess_tree(tmp_path_factory.mktemp("ravdess"), [1], rate=16_000)
-    return contents(ravdess), contents(crema_d_tree(tmp_path_factory.mktemp("crema_d"), [1001]))
+    crema_d = crema_d_tree(tmp_path_factory.mktemp("crema_d"), [1001])
+    hum(crema_d / "AudioWAV" / "1001_IEO_FEA_HI.wav")  # nothing uses it
+    return contents(ravdess), contents(crema_d)
 
 
 @pytest.fixture(autouse=True)
@@ -89,7 +91,7 @@ def test_both_corpora_arrive_with_progress_and_the_licensed_ones_are_explained(d
     assert main(["data"]) == 0
     assert contents(data / "RAVDESS") == releases[0]
     assert contents(data / "CREMA-D") == {
-        name: clip for name, clip in releases[1].items() if "FEA" not in name
+        name: clip for name, clip in releases[1].items() if "IEO_FEA" not in name
     }
     assert (data / "CREMA-D" / "processedResults" / "tabulatedVotes.csv").read_text() == "votes"
     assert not list(data.parent.rglob("outside.txt"))
@@ -97,7 +99,7 @@ def test_both_corpora_arrive_with_progress_and_the_licensed_ones_are_explained(d
     for line in ["CREMA-D: 12 items", "RAVDESS: 8 items", "HLTSingapore", "sail.usc.edu"]:
         assert line in out
     assert "RAVDESS.zip: 100%" in err
-    assert "14/14" in err
+    assert "16/16" in err
 
 
 def test_a_second_run_fetches_only_what_is_damaged(data, server):
@@ -151,7 +153,7 @@ def test_the_mirror_gives_the_clips_that_github_does_not(data, server, releases,
         server.faults[f"/media/{name}"] = [github] * 5
     assert main(["data", "--only", "crema_d"]) == 0
     arrived = contents(data / "CREMA-D")
-    assert len(arrived) == 14 and arrived.items() <= releases[1].items()
+    assert len(arrived) == 16 and arrived.items() <= releases[1].items()
     assert len({path for path, _ in server.requests if path.startswith("/media")}) <= 3
     assert "came from the mirror" in capsys.readouterr().err
 
@@ -202,7 +204,7 @@ def test_a_clip_with_the_wrong_checksum_never_gets_its_name_and_costs_no_other(
     assert main(["data"]) == 2
     assert "does not have the checksum sha256:" in capsys.readouterr().err
     assert not list(data.rglob("1001_DFA_ANG_XX*"))
-    assert len(contents(data / "CREMA-D")) == 13
+    assert len(contents(data / "CREMA-D")) == 15
     assert contents(data / "RAVDESS") == releases[0]
 
 

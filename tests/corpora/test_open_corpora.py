@@ -127,3 +127,26 @@ def test_the_real_votes_rate_every_test_clip(corpora):
     tested = ratings[[stem for stem in crema_d.partners() if "IEO" in stem]]
     assert tested.between(0, 100).sum() == 819
     assert tested.groupby(lambda stem: stem[-2:]).mean().sort_values().index.tolist() == ["LO", "MD", "HI"]
+
+
+def test_fear_and_disgust_are_listed_only_for_the_emotion_ruler(tmp_path, caplog):
+    root, out = crema_d_tree(tmp_path / "copy", (1002, 1013), ("DFA", "WSI")), str(tmp_path / "all.csv")
+    assert main(["manifest", "crema_d", str(root), "--all-emotions", "-o", out]) == 0
+    assert read_items(out).groupby(["split", "speaker", "emotion"]).size()["train", "1013"].to_dict() == {
+        "angry": 2,
+        "disgust": 1,
+        "fear": 2,
+        "happy": 2,
+        "sad": 1,
+    }
+    assert len(read_items(out)) == 8
+    assert main(["manifest", "ravdess", str(root), "--all-emotions", "-o", out]) == 2
+
+
+def test_a_copy_without_fear_and_disgust_gives_the_same_items_and_notices(tmp_path, caplog):
+    whole, said = crema_d.items(crema_d_tree(tmp_path)), list(caplog.messages)
+    for clip in [*tmp_path.rglob("*_FEA_*"), *tmp_path.rglob("*_DIS_*")]:
+        clip.unlink()
+    caplog.clear()
+    assert crema_d.items(tmp_path).equals(whole)
+    assert caplog.messages == said

@@ -104,7 +104,7 @@ def crema_d_tree(root, actors=(1001, 1002), sentences=("DFA",), suffix=".wav"):
         ):
             hum(folder / f"{actor}_IEO_{emotion}_{level}{suffix}", strength)
         hum(folder / f"{actor}_IEO_NEU_XX{suffix}")
-        for sentence, emotion in product(sentences, ["NEU", "ANG", "HAP", "SAD", "FEA"]):
+        for sentence, emotion in product(sentences, ["NEU", "ANG", "HAP", "SAD", "FEA", "DIS"]):
             hum(folder / f"{actor}_{sentence}_{emotion}_XX{suffix}", emotion != "NEU")
     return Path(root)
 

@@ -79,13 +79,15 @@ def made_up(speakers, seed):
 
 
 def test_strangers_average_0_and_1_though_the_training_clips_go_further():
-    (features, clips), (others, labels) = made_up(20, 0), made_up(200, 1)
-    model = EmotionDesign(("x",), 0.01).fit(features, clips)
+    (features, clips), (others, labels) = made_up(60, 0), made_up(200, 1)
+    model = EmotionDesign(("x",), 0.1).fit(features, clips)
     means = pd.DataFrame(model.evidence(others)).groupby(labels["emotion"]).mean()
     assert means.loc["neutral"].tolist() == pytest.approx([0, 0], abs=0.15)
     assert [means.loc["bored", 0], means.loc["tender", 1]] == pytest.approx([1, 1], abs=0.15)
     own = pd.DataFrame(model.evidence(features)).groupby(clips["emotion"]).mean()
-    assert own.loc["bored", 0] - own.loc["neutral", 0] > 1.3
+    assert own.loc["bored", 0] - own.loc["neutral", 0] > 1.15 * (
+        means.loc["bored", 0] - means.loc["neutral", 0]
+    )
 
 
 def test_a_feature_that_follows_effort_gets_no_weight():

@@ -33,6 +33,9 @@ def trained(monkeypatch):
 
     monkeypatch.setattr("paperlib.rulers.training.train_ranker", train)
     monkeypatch.setattr(
+        "paperlib.rulers.training.train_emotion", lambda *given, **named: train("emotion", *given, **named)
+    )
+    monkeypatch.setattr(
         "paperlib.systems.training.train_converter",
         lambda *given, **named: train("reference", *given, **named),
     )
@@ -48,7 +51,7 @@ def test_the_study_trains_once_on_its_speakers_and_keeps_the_shipped_scores(root
     settings = project(root, STUDY)
     scores = measure("esd_en", settings)
     assert measure("ravdess", settings) is None
-    assert trained == [(name, pairs_of("0001", "0011")) for name in ("ra_is09", "ra_neural")]
+    assert trained == [(name, pairs_of("0001", "0011")) for name in ("ra_is09", "ra_neural", "emotion")]
     seen = with_seen(scores, settings).groupby("speaker")[["speakers", "emotions"]].agg(set)
     assert seen.to_numpy().tolist() == [[{"seen"}, {"trained"}], [{"unseen"}, {"trained"}]]
     assert (root / "scores" / "ravdess.csv").read_bytes() == shipped
@@ -56,7 +59,22 @@ def test_the_study_trains_once_on_its_speakers_and_keeps_the_shipped_scores(root
     assert not checksum_faults(root / "scores")
     shutil.rmtree(esd)
     assert measure("esd_en", settings).equals(scores)
-    assert len(trained) == 2
+    assert len(trained) == 3
+
+
+def test_a_folder_without_the_emotion_ruler_opens_anywhere_and_gains_one_beside_the_corpus(
+    root, esd, trained
+):
+    settings, model = project(root, STUDY), root / "scores" / "train_esd" / "emotion.json"
+    experiment_for("esd_en", settings)
+    model.unlink()
+    away = esd.rename(root / "away")
+    assert "emo_fear" in experiment_for("esd_en", settings).signatures["rulers"]
+    assert len(trained) == 3
+    away.rename(esd)
+    experiment_for("esd_en", settings)
+    assert [name for name, _ in trained[3:]] == ["emotion"]
+    assert not checksum_faults(model.parent)
 
 
 def test_the_authors_lists_ranker_and_audio_come_from_settings_alone(root, esd, trained):
@@ -75,7 +93,7 @@ def test_the_authors_lists_ranker_and_audio_come_from_settings_alone(root, esd, 
     outputs = measure("esd_en", settings).query("system == 'm20'")
     assert outputs["text"].tolist() == ["The 1 eggs, I keep them!"] * 2 + ["Their own words"] * 2
     assert outputs["ra_esd"].tolist() == pytest.approx([0, 1, 0, 1], abs=0.15)
-    assert trained == [("ra_neural", pairs_of("0012"))]
+    assert trained == [(name, pairs_of("0012")) for name in ("ra_neural", "emotion")]
     assert measure("esd_zh", settings) is None
 
 
@@ -87,11 +105,12 @@ def test_a_copy_that_grows_is_trained_on_again(root, esd, trained):
     assert [(name, len(items)) for name, items in trained] == [
         ("ra_is09", 7),
         ("ra_neural", 7),
+        ("emotion", 7),
         ("reference", 7),
     ]
     esd_tree(esd, speakers=["0020"], sentences=[2])
     experiment_for("esd_en", settings)
-    assert [len(items) for _, items in trained[3:]] == [11] * 3
+    assert [len(items) for _, items in trained[4:]] == [11] * 4
     assert len(training_pairs(settings)) == 11
 
 
@@ -141,5 +160,6 @@ def test_real_training_gives_models_of_esds_emotions(root):
     esd_tree(root / "data" / "ESD", speakers=TRAINING_SPEAKERS[9:12], sentences=(2, 3))
     settings = project(root, STUDY, "reference = builtin", "ra_neural = toy_models:score")
     signatures = experiment_for("esd_en", settings, workers=1).signatures
-    for signature in (signatures["rulers"]["ra_is09"], signatures["systems"]["reference"]):
+    rulers = signatures["rulers"]
+    for signature in (rulers["ra_is09"], rulers["emo_surprise"], signatures["systems"]["reference"]):
         assert details_of(signature)["emotions"] == "angry,happy,sad,surprise"
