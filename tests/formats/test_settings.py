@@ -44,8 +44,8 @@ def test_only_the_study_or_a_given_range_drops_clips(load, lines, drops, named_o
 
 
 def test_the_deciding_ranker_and_the_emotion_ruler_can_be_named(load):
-    named = load("[paperlib]\nranker = RA_is09\n[rulers]\nemotion = mine/emotion.npz")
-    assert (named.ranker, named.rulers) == ("ra_is09", {"emotion": "mine/emotion.npz"})
+    named = load("[paperlib]\nranker = RA_is09\n[rulers]\nemotion = mine/emotion.json")
+    assert (named.ranker, named.rulers) == ("ra_is09", {"emotion": "mine/emotion.json"})
     assert load("[paperlib]\nranker = auto").ranker is None
 
 
