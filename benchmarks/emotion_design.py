@@ -110,17 +110,18 @@ def set_means(rise: pd.DataFrame, speakers: int, each: int) -> pd.DataFrame:
 
 
 def error_rates(
-    sets: dict[str, pd.DataFrame], effects: list[str], weak: float, margin: float
+    sets: dict[str, pd.DataFrame], effects: list[str], weak: float, margin: float, bound: float
 ) -> dict[str, float]:
     """For each mistake, its share of the sets in the kind of ladder that suffers it most."""
 
     def passing(name: str, label: str) -> float:
-        return float(((sets[name][label] >= weak) & (lead(sets[name], label) <= margin)).mean())
+        return float(((sets[name][label] >= weak) & (lead(sets[name], label) <= bound)).mean())
 
     true = {emotion: emotion for emotion in NAMED} | {"louder half of sad": "sad"}
     return {
         "real is wrong": max((lead(sets[name], label) > margin).mean() for name, label in true.items()),
         "real is weak": max((sets[name][label] < weak).mean() for name, label in true.items()),
+        "real is unconfirmed": max((lead(sets[name], label) > bound).mean() for name, label in true.items()),
         "swap passes": max(passing(emotion, label) for emotion, label in permutations(NAMED, 2)),
         "effect passes": max(passing(name, label) for name in effects for label in sets[name]),
         "fear or disgust passes as sad": max(passing(emotion, "sad") for emotion in ("fear", "disgust")),
@@ -148,17 +149,19 @@ def main() -> int:
     weak, margin = round((controls + real) / 2, 1), round(swapped / 2, 1)
     print(f"  weak {weak}: effects reach {controls:.2f} ({effect:.2f} if vocoded), real speech {real:.2f}")
     print(f"  margin {margin}: a tie is 0, and under a swapped label the lead is at least {swapped:.2f}")
+    print(
+        "Columns: weak, margin, and the lead over which `works` is withheld, the one with the fewest errors."
+    )
     for name, size in SETS.items():
         sets = {kind: set_means(rise, *size) for kind, rise in rises.items()}
-        tried = [
-            (weak, margin),
-            (weak - 0.1, margin),
-            (weak + 0.1, margin),
-            (weak, margin - 0.1),
-            (weak, margin + 0.1),
-        ]
-        rates = {f"{a:.1f}, {b:.1f}": error_rates(sets, list(effects), a, b) for a, b in tried}
-        print(f"Sets of {name} (an effect has one ladder a speaker):\n{pd.DataFrame(rates).round(3)}")
+        tried = [(weak + step, margin, 0.0) for step in (0, -0.1, 0.1)]
+        tried += [(weak, margin, bound) for bound in (margin / 2, margin)]
+        rates = {
+            ", ".join(f"{x:.1f}" for x in each): error_rates(sets, list(effects), *each) for each in tried
+        }
+        print(
+            f"Sets of {name} (an effect has one ladder a speaker):\n{pd.DataFrame(rates).round(3).T.to_string()}"
+        )
     return int(chosen != DESIGN)
 
 

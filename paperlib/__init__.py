@@ -24,6 +24,7 @@ _HOMES = {
     "instruct.scores": ["score_verdicts"],
     "protocols.paired": ["between_alphas", "between_systems"],
     "protocols.summary": ["bws_auto", "eit", "summarise"],
+    "protocols.verdict": ["knob_verdicts"],
     "report.page": ["write_report"],
     "settings": ["Settings", "load_settings"],
     "study.measure": ["measure"],
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from paperlib.protocols.summary import bws_auto as bws_auto
     from paperlib.protocols.summary import eit as eit
     from paperlib.protocols.summary import summarise as summarise
+    from paperlib.protocols.verdict import knob_verdicts as knob_verdicts
     from paperlib.report.page import write_report as write_report
     from paperlib.settings import Settings as Settings
     from paperlib.settings import load_settings as load_settings

@@ -107,7 +107,7 @@ def add_profile(parser: argparse.ArgumentParser) -> None:
 def add_rulers(parser: argparse.ArgumentParser) -> None:
     """`--rulers`."""
     parser.add_argument(
-        "--rulers", type=str.lower, help="some of mos,cer,secs,ra_is09,ra_neural (default: all)"
+        "--rulers", type=str.lower, help="some of mos,cer,secs,ra_is09,ra_neural,emotion (default: all)"
     )
 
 

@@ -32,7 +32,7 @@ VERDICTS = {
     "wrong emotion": "brings out another emotion",
     "uneven": "is uneven",
     "weak": "does too little",
-    "rises": "raises the intensity, but the emotion was not checked",
+    "rises": "raises the intensity, but is not shown to bring out that emotion",
     "works": "works",
 }
 MIN_REACH = 0.6  # a smaller rise in the named emotion's evidence is weak
@@ -208,8 +208,8 @@ def _by_evidence(knob: _Knob, emotion: str) -> tuple[str, str]:
         return "rises", _unchecked(emotion)
     own, rivals = knob.rise[column], knob.rise.drop(columns=column)
     leads = rivals.sub(own, axis=0).to_numpy()
-    ahead = np.minimum(_mean(leads), _mean(rivals.to_numpy())) > MARGIN
-    wrong = ahead & _above_zero(leads, knob, max(1, len(ahead)))
+    lead = np.minimum(_mean(leads), _mean(rivals.to_numpy())).round(9)
+    ahead, wrong = lead > 0, (lead > MARGIN) & _above_zero(leads, knob, max(1, len(lead)))
     reach = round(own.fillna(0).mean(), 9)
     reason = (
         f"The evidence for {emotion} changes by {reach:+.2f}, where {MIN_REACH:g} is enough "
@@ -219,13 +219,13 @@ def _by_evidence(knob: _Knob, emotion: str) -> tuple[str, str]:
         reason += f" That counts 0 for the {_count(own.isna().sum(), 'ladder')} without it at both ends."
     if ahead.any():
         sizes = rivals.mean()[wrong if wrong.any() else ahead]
-        doubt = "" if wrong.any() else ", but the difference could be noise"
+        doubt = "" if wrong.any() else ", though not clearly"
         reason += (
             f" That for {str(sizes.idxmax()).removeprefix('emo_')} rises more, by {sizes.max():.2f}{doubt}."
         )
     if wrong.any() or reach < MIN_REACH:
         return "wrong emotion" if wrong.any() else "weak", reason
-    return ("too few", f"{reason} Score more items, of more speakers.") if ahead.any() else ("works", reason)
+    return ("rises", f"{reason} Ask listeners which emotion they hear.") if ahead.any() else ("works", reason)
 
 
 def _unchecked(emotion: str) -> str:

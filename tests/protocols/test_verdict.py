@@ -131,9 +131,10 @@ def test_one_emotion_running_backwards_shows_for_all():
 def test_the_wrong_emotion_must_lead_by_the_margin_and_beyond_noise():
     wrong = judged(knob(UP, emo_angry=(1.1 + MARGIN) * UP, emo_fear=UP))
     assert wrong["verdict"] == "wrong emotion" and "That for angry rises more" in wrong["reason"]
-    assert judged(knob(UP, 400, emo_angry=(1 + MARGIN / 2) * UP))["verdict"] == "works"
+    assert judged(knob(UP, 400, emo_angry=(1 + MARGIN / 2) * UP))["verdict"] == "rises"
+    assert judged(knob(UP, 400, emo_angry=(1 - MARGIN / 2) * UP))["verdict"] == "works"
     unsure = judged(knob(UP, 6, emo_angry=UP * (1.1 + MARGIN + np.array([[-2], [2]]))))
-    assert unsure["verdict"] == "too few" and "could be noise" in unsure["reason"]
+    assert unsure["verdict"] == "rises" and "though not clearly" in unsure["reason"]
     assert judged(knob(UP, emo_sad=-UP, emo_angry=0))["verdict"] == "weak"
 
 
