@@ -27,6 +27,7 @@ from ..protocols.metrics import DECLARED, LABELS, RUNAWAY
 from ..protocols.paired import compare_alphas
 from ..protocols.ranking import eit_labels
 from ..protocols.summary import COLUMNS, degenerate_clips, summarise_clips
+from ..protocols.verdict import verdicts_of
 from ..report.tables import Cell
 from ..report.tier_tables import ANCHORS, DOUBTED, digits_for, runaway_places, select
 from ..settings import Settings
@@ -34,6 +35,7 @@ from ..study.measure import is_control, measure
 from ..study.store import ROW_KEY, project_settings
 from ..study.tiers import tier_named
 from ..study.training import with_seen
+from ..systems.base import EFFECTS
 
 # %% ../../nbs/paper/results.ipynb #1308308c
 def settings_with(changes: dict[str, Any]) -> Settings:
@@ -125,6 +127,18 @@ class TierResults:
     def clips(self) -> Clips:
         """The scores of a measured tier, ready for statistics."""
         return prepare(self.scores, self.settings)
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """The verdict on each system of a measured tier, for each emotion and for all."""
+        return verdicts_of(self.clips)
+
+    @cached_property
+    def effects(self) -> dict[str, int]:
+        """How many items each audio effect has, if it was run on a sample."""
+        effects = (name for name in self.systems if name in EFFECTS and name not in self.knobs)
+        counts = {name: self.scores["item"][self.scores["system"] == name].nunique() for name in effects}
+        return {name: count for name, count in counts.items() if count < len(self.items)}
 
     @cached_property
     def items(self) -> pd.DataFrame:
@@ -248,9 +262,14 @@ def on_items(results: TierResults) -> Iterator[Sentence]:
     yield sentence(template, about, clips=len(clips), failed=failed)
     if results.sample:
         template = (
-            "MOS and CER cover a seeded sample of {sample} items, and every other figure covers them all."
+            "MOS and CER cover a seeded sample of {sample} items, and a knob's other figures cover them all."
         )
         yield sentence(template, about, sample=results.sample)
+    if results.effects:
+        template = "The controls {effects} cover a seeded sample of {effect_items} items."
+        yield sentence(
+            template, about, effects=listed(results.effects), effect_items=max(results.effects.values())
+        )
     if absent := [system for system in results.settings.systems if system not in results.systems]:
         yield sentence("Not measured here: {absent}.", about, absent=listed(absent))
 

@@ -73,6 +73,8 @@ def provenance(results: TierResults, rows: pd.DataFrame) -> str:
             said.append(f"Measured on {size}, with {rulers}.")
             if results.sample and any(DECLARED[name].sampled for name in own["metric"].unique()):
                 said.append(f"MOS and CER cover a seeded sample of {results.sample:,} of those items.")
+            if effects := {name: n for name, n in results.effects.items() if name in set(own["system"])}:
+                said.append(f"For {listed(effects)}, a seeded sample of {max(effects.values()):,} of them.")
         else:
             said.append(
                 f"{listed(own['system'])}: reported, on {results.tier.study_n:,} items, with {rulers}."

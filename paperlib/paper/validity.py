@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['LISTENERS', 'FIGURE_COLUMNS', 'ORDER', 'AGREEMENT', 'UNUSED', 'DISTURBANCES', 'STORED_AS', 'SAMPLE', 'SEED',
            'levelled_tiers', 'real_recordings', 'measures_of', 'level_order', 'listener_agreement', 'real_figures',
-           'emotion_table', 'overview_table', 'level_order_plot', 'Disturbance', 'disturbed_scores', 'responses',
-           'response_table']
+           'emotion_table', 'overview_table', 'level_order_plot', 'Disturbance', 'Probe', 'probe_scores',
+           'disturbed_scores', 'responses', 'response_table']
 
 # %% ../../nbs/paper/validity.ipynb #b90d5636
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,7 +26,7 @@ from scipy.special import stdtrit
 from ..audio import RATE, Wave, load
 from ..errors import PaperlibError
 from ..formats.ladder import clean_ladder
-from ..formats.scores import clean_scores, sign
+from ..formats.scores import clean_scores, score_columns, sign
 from ..protocols.clips import EMOTIONAL, OUTPUT, ranker_columns
 from paperlib.protocols.intervals import (
     MIN_SPEAKERS,
@@ -264,12 +265,59 @@ DISTURBANCES = {
 
 # %% ../../nbs/paper/validity.ipynb #b2407148
 STORED_AS = "validity"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Clips that test the rulers whose columns start with one of `columns`."""
+
+    name: str  # of its stored scores
+    systems: dict[str, str]  # their signatures
+    columns: tuple[str, ...]
+    recordings: Callable[[], pd.DataFrame | None]  # None unless every one is here
+    ladder: Callable[[pd.DataFrame, Path], pd.DataFrame]  # makes the clips from those, in a folder
+
+
+def _measure(
+    probe: Probe, recordings: pd.DataFrame, rulers: Sequence[Ruler], workers: int | None
+) -> pd.DataFrame:
+    require_models(f"Measuring scores/{probe.name}.csv")
+    with TemporaryDirectory() as folder:
+        ladder = clean_ladder(probe.ladder(recordings, Path(folder)))
+        scores = clean_scores(score_ladder(ladder, rulers, workers=workers))
+    scores.attrs["signatures"] = {"rulers": signatures(rulers), "systems": probe.systems}
+    return scores
+
+# %% ../../nbs/paper/validity.ipynb #7f6c27d3
+def probe_scores(probe: Probe, settings: Settings, fresh: bool, workers: int | None) -> pd.DataFrame | None:
+    """A probe's scores, or None if they are not measured.
+
+    With the audio here, they are measured if `fresh`, lacking or stale. Without it, stale ones are refused.
+    """
+    every = experiment_for(levelled_tiers(settings)[0], settings, workers).rulers
+    rulers = [ruler for ruler in every if ruler.column.startswith(probe.columns)]
+    stored, now = load_scores(probe.name, settings), {"rulers": signatures(rulers), "systems": probe.systems}
+    signed = stored.attrs["signatures"] if stored is not None else {part: {} for part in now}
+    if fresh or not all(now[part].items() <= signed[part].items() for part in now):
+        if (recordings := probe.recordings()) is not None:
+            with afresh(probe.name) if fresh else nullcontext():
+                save_scores(probe.name, _measure(probe, recordings, rulers, workers), settings)
+            stored = load_scores(probe.name, settings)
+        elif fresh:
+            raise PaperlibError(
+                f"Measuring scores/{probe.name}.csv needs CREMA-D and RAVDESS, whole: run `make data`. "
+                "Any stored scores are kept."
+            )
+    if stored is None:
+        return None
+    refuse_stale(STORED_AS, stored, now)
+    return stored.drop(columns=list(set(score_columns(stored.columns)) - now["rulers"].keys()))
+
+# %% ../../nbs/paper/validity.ipynb #25299c45
 SAMPLE, SEED = 48, 0
-_SIGNED = {name: sign(name, sample=SAMPLE, seed=SEED, code=1) for name in DISTURBANCES}
 
 
 def _sample(settings: Settings) -> pd.DataFrame | None:
-    """The sample's items, or None unless every one of its recordings is here."""
     tiers = (
         tier_items(tier, settings).query("emotion != 'neutral'")
         for tier in settings.tiers.values()
@@ -279,49 +327,23 @@ def _sample(settings: Settings) -> pd.DataFrame | None:
     return None if items.empty or any(map(fault_of, items["source"])) else items
 
 
-def _ladder(items: pd.DataFrame, folder: Path) -> Iterator[dict[str, object]]:
-    facts = items[["item", "source", "speaker", "emotion", "level"]].to_dict("records")
+def _ladder(items: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    facts, rows = items[["item", "source", "speaker", "emotion", "level"]].to_dict("records"), []
     for number, item in enumerate(facts):
         wave = load(item["source"])
         for name, disturbance in DISTURBANCES.items():
             disturbance.write(wave, path := folder / f"{number}_{name}.wav")
-            yield {**item, "system": name, "alpha": 1.0, "path": str(path)}
+            rows.append({**item, "system": name, "alpha": 1.0, "path": str(path)})
+    return pd.DataFrame(rows)
 
 
-def _measure(items: pd.DataFrame, rankers: Sequence[Ruler], workers: int | None) -> pd.DataFrame:
-    require_models("Measuring the rankers' response to disturbances")
-    with TemporaryDirectory() as folder:
-        ladder = clean_ladder(pd.DataFrame(_ladder(items, Path(folder))))
-        scores = clean_scores(score_ladder(ladder, rankers, workers=workers))
-    scores.attrs["signatures"] = {"rulers": signatures(rankers), "systems": _SIGNED}
-    return scores
-
-# %% ../../nbs/paper/validity.ipynb #7f6c27d3
 def disturbed_scores(
     settings: Settings, fresh: bool = False, workers: int | None = None
 ) -> pd.DataFrame | None:
-    """The rankers' scores of the disturbed sample, or None if they are not measured.
-
-    With the audio here, they are measured if `fresh`, lacking or stale. Without it, stale ones are refused.
-    """
-    rulers = experiment_for(levelled_tiers(settings)[0], settings, workers).rulers
-    rankers = [ruler for ruler in rulers if ruler.column.startswith("ra_")]
-    stored, now = load_scores(STORED_AS, settings), {"rulers": signatures(rankers), "systems": _SIGNED}
-    signed = stored.attrs["signatures"] if stored is not None else {part: {} for part in now}
-    if fresh or not all(now[part].items() <= signed[part].items() for part in now):
-        if (items := _sample(settings)) is not None:
-            with afresh(STORED_AS) if fresh else nullcontext():
-                save_scores(STORED_AS, _measure(items, rankers, workers), settings)
-            stored = load_scores(STORED_AS, settings)
-        elif fresh:
-            raise PaperlibError(
-                "Measuring the rankers' response needs CREMA-D and RAVDESS, whole: run `make data`. "
-                "Any stored scores are kept."
-            )
-    if stored is None:
-        return None
-    refuse_stale(STORED_AS, stored, now)
-    return stored.drop(columns=list(set(ranker_columns(stored)) - now["rulers"].keys()))
+    """The rankers' scores of the disturbed sample, as `probe_scores` gives them."""
+    systems = {name: sign(name, sample=SAMPLE, seed=SEED, code=1) for name in DISTURBANCES}
+    probe = Probe(STORED_AS, systems, ("ra_",), partial(_sample, settings), _ladder)
+    return probe_scores(probe, settings, fresh, workers)
 
 # %% ../../nbs/paper/validity.ipynb #e767aed5
 def responses(scores: pd.DataFrame) -> pd.DataFrame:

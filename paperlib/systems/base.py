@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['log', 'DB_PER_ALPHA', 'MAX_GAIN_ALPHA', 'EFFECT_ALPHAS', 'SEMITONES_PER_ALPHA', 'STRETCH', 'TREBLE_DB', 'SPAN',
-           'SHELF_HERTZ', 'EFFECTS', 'CONTROLS', 'System', 'Identity', 'Gain', 'Effect', 'Pitch', 'Tempo', 'Tilt',
-           'FunctionSystem']
+           'SHELF_HERTZ', 'EFFECTS', 'CONTROLS', 'System', 'Control', 'Identity', 'Gain', 'Effect', 'Pitch', 'Tempo',
+           'Tilt', 'FunctionSystem']
 
 # %% ../../nbs/systems/base.ipynb #1ff4ec65
 import inspect
@@ -43,11 +43,16 @@ class System(ABC):
         """A wave for each alpha. `ClipError` costs this item; any other `PaperlibError` stops the run."""
 
 # %% ../../nbs/systems/base.ipynb #16f86d53
-class Identity(System):
-    """Returns the source at every alpha."""
+class Control(System):
+    """A system that changes no emotion. `does` says what it does instead, in the paper's words."""
 
-    name = "identity"
+    does: str
     subtype = "PCM_24"
+
+
+class Identity(Control):
+    name = "identity"
+    does = "returns the source at every α"
     signature = sign(name, code=1)
 
     def convert(self, wave: Wave, emotion: str, alphas: Sequence[float]) -> list[Wave]:
@@ -66,11 +71,9 @@ def _headroom(wave: Wave) -> float:
     return 0.99 / max(0.99, float(np.abs(wave).max()) * _factor(MAX_GAIN_ALPHA))
 
 
-class Gain(System):
-    """Changes nothing but level, by 12 dB per unit of alpha up to alpha 2, and never clips."""
-
+class Gain(Control):
     name = "gain"
-    subtype = "PCM_24"
+    does = f"changes only the level, by {DB_PER_ALPHA:g} dB per unit of α"
     signature = sign(name, db=f"{DB_PER_ALPHA:g}", top=f"{MAX_GAIN_ALPHA:g}", code=1)
 
     def convert(self, wave: Wave, emotion: str, alphas: Sequence[float]) -> list[Wave]:
@@ -84,10 +87,8 @@ class Gain(System):
 EFFECT_ALPHAS = (-2.0, 4.0)
 
 
-class Effect(System):
+class Effect(Control):
     """A control that changes one quantity in proportion to `alpha - 1`, and keeps the level."""
-
-    subtype = "PCM_24"
 
     @abstractmethod
     def apply(self, wave: Wave, steps: Sequence[float]) -> list[Array]:
@@ -117,9 +118,8 @@ def _vocode(voice: Voice, semitones: float = 0, stretch: float = 1) -> Array:
 
 
 class Pitch(Effect):
-    """Changes nothing but pitch, by 2 semitones per unit of alpha."""
-
     name = "pitch"
+    does = f"changes only the pitch, by {SEMITONES_PER_ALPHA:g} semitones per unit of α"
     signature = sign(name, semitones=f"{SEMITONES_PER_ALPHA:g}", world=CODE, code=1)
 
     def apply(self, wave: Wave, steps: Sequence[float]) -> list[Array]:
@@ -128,9 +128,8 @@ class Pitch(Effect):
 
 
 class Tempo(Effect):
-    """Changes nothing but length, by 20% for every 1.5 units of alpha."""
-
     name = "tempo"
+    does = f"changes only the length, by {STRETCH - 1:.0%} from α = 0 to {SPAN:g}"
     signature = sign(name, stretch=f"{STRETCH:g}", span=f"{SPAN:g}", world=CODE, code=1)
 
     def apply(self, wave: Wave, steps: Sequence[float]) -> list[Array]:
@@ -142,9 +141,8 @@ SHELF_HERTZ = (1000, 2000)
 
 
 class Tilt(Effect):
-    """Changes nothing but the share of treble, by 8 dB for every 1.5 units of alpha."""
-
     name = "tilt"
+    does = f"changes only the treble, by {TREBLE_DB:g} dB from α = 0 to {SPAN:g}"
     signature = sign(
         name, db=f"{TREBLE_DB:g}", span=f"{SPAN:g}", shelf="-".join(map(str, SHELF_HERTZ)), code=1
     )
@@ -158,7 +156,7 @@ class Tilt(Effect):
 
 # %% ../../nbs/systems/base.ipynb #ec6e9434
 EFFECTS: dict[str, Effect] = {effect.name: effect for effect in (Pitch(), Tempo(), Tilt())}
-CONTROLS: dict[str, System] = {"identity": Identity(), "gain": Gain(), **EFFECTS}
+CONTROLS: dict[str, Control] = {"identity": Identity(), "gain": Gain(), **EFFECTS}
 
 # %% ../../nbs/systems/base.ipynb #bb85ce9f
 def _to_wave(result: Any) -> Wave:

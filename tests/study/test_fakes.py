@@ -1,0 +1,85 @@
+"""The real ladders, the swapped labels and the effects on neutral speech."""
+
+import pytest
+from helpers.toy_paper import STRENGTH, made_up, unmoved
+from helpers.toy_study import freeze_copy, project, use_stand_ins
+from helpers.trees import crema_d_tree, ravdess_tree
+
+from paperlib.errors import PaperlibError
+from paperlib.paper import fakes
+from paperlib.study.store import checksum_faults
+from paperlib.study.tiers import TIERS, tier_items
+from paperlib.systems.base import Tilt
+
+
+@pytest.fixture
+def anchors(tmp_path):
+    """Settings, and made-up scores of 12 actors of each levelled tier, whose evidence follows the level."""
+    settings, scores = project(tmp_path), {}
+    for tier in ("crema_d", "ravdess"):
+        items = tier_items(TIERS[tier], settings)
+        own = made_up(
+            items[items["speaker"].isin(sorted(set(items["speaker"]))[:12])], {"identity": unmoved}, [1]
+        )
+        level = own["level"].map(STRENGTH).where(own["role"] == "real_emotional", 0)
+        scores[tier] = own.assign(
+            **{f"emo_{name}": level * (own["emotion"] == name) for name in fakes.LABELS}
+        )
+    return settings, scores
+
+
+def test_real_ladders_are_whole_sets_of_unseen_actors(anchors):
+    settings, scores = anchors
+    crema_d = scores["crema_d"][scores["crema_d"]["item"] != "1002_IEO_SAD_MD"]
+    rungs = fakes.real_ladders(crema_d, settings)
+    assert set(rungs["speaker"]) == set(map(str, range(1002, 1013, 2)))
+    assert rungs["item"].nunique() == 6 * 3 - 1
+    own = rungs[rungs["item"] == "1004_IEO_NEU_XX angry"]
+    assert own["alpha"].tolist() == [0, 0.5, 0.75, 1]
+    assert [path.split("_IEO_")[1][:6] for path in own["path"]] == ["NEU_XX", "ANG_LO", "ANG_MD", "ANG_HI"]
+
+
+def test_real_ladders_get_eit_where_they_have_its_alphas_and_a_verdict_by_their_evidence(anchors):
+    settings, scores = anchors
+    scores["crema_d"]["emo_sad"] /= 10
+    summary, verdicts = fakes.judged(list(fakes.real_scores(scores, settings)), settings)
+    frame = fakes.fakes_table(summary, verdicts, settings).frame.set_index(["Corpus", "Label"])
+    assert frame.loc["CREMA-D", "Verdict"].to_dict() == {"angry": "works", "happy": "works", "sad": "weak"}
+    assert frame.loc["RAVDESS", "Verdict"].tolist() == ["works"] * 3 + ["rises"]
+    assert frame["Order by"].groupby("Corpus").agg(set).tolist() == [{"EIT"}, {"ordered"}]
+    angry = frame.loc["CREMA-D", "angry"]
+    assert (angry["ra_neural"].value, angry["Reach"].value, angry["n"]) == (1, pytest.approx(1.4), "6")
+    (said,) = fakes.on_fakes(verdicts)
+    assert "Of the 7 sets of real ladders, 5 get" in said.html
+
+
+def test_fakes_are_measured_under_each_label_stored_refused_when_stale_and_renewed(tmp_path, monkeypatch):
+    calls = use_stand_ins(monkeypatch)
+    monkeypatch.setattr(fakes, "NEUTRAL_SAMPLE", 2)
+    monkeypatch.setenv("PAPERLIB_DATA", str(data := tmp_path / "data"))
+    (tmp_path / "label.py").write_text(
+        "def score(wave, emotion):\n    return len(emotion) + len(wave) / 1e6\n"
+    )
+    settings = project(tmp_path, rulers="ra_label = label:score")
+    assert fakes.fake_scores(settings) is None
+    freeze_copy(tmp_path, "crema_d", crema_d_tree(data / "CREMA-D", actors=[1001, 1002]))
+    freeze_copy(tmp_path, "ravdess", ravdess_tree(data / "RAVDESS", actors=[1], rate=16_000))
+
+    stored = fakes.fake_scores(settings)
+    assert (stored["error"] == "").all() and checksum_faults(tmp_path / "scores") == []
+    assert (stored["ra_label"].astype(int) == stored["emotion"].str.len()).all()
+    labels = stored.groupby("system")["emotion"].agg(set)
+    assert (labels["ravdess angry"], labels["crema_d pitch"]) == ({"happy", "sad"}, set(fakes.LABELS))
+    assert set(stored["speaker"][stored["system"].str.startswith("crema_d")]) == {"1002"}
+    lengths = (stored["ra_label"] % 1)[stored["system"] == "ravdess tempo"].groupby(stored["alpha"]).mean()
+    assert (lengths / lengths[0.5]).tolist() == pytest.approx([1, 1.2**0.5, 1.2], abs=0.005)
+    frame = fakes.fakes_table(*fakes.judged([stored], settings), settings).frame
+    assert len(frame) == 2 * (6 + 3 * 3) and "works" not in set(frame["Verdict"])
+
+    calls.clear()
+    assert fakes.fake_scores(settings).equals(stored) and not calls
+    monkeypatch.setattr(Tilt, "signature", "tilt|code:0")
+    with monkeypatch.context() as patch, pytest.raises(PaperlibError, match="make tier TIER=validity"):
+        patch.setenv("PAPERLIB_DATA", str(tmp_path / "elsewhere"))
+        fakes.fake_scores(settings)
+    assert "code:0" in fakes.fake_scores(settings).attrs["signatures"]["systems"]["ravdess tilt"]
