@@ -23,6 +23,7 @@ from ..protocols.clips import ALL, NEUTRAL
 from ..protocols.metrics import DECLARED, main_metrics
 from ..protocols.paired import compare_clips
 from ..report import tier_tables
+from ..report.document import Plot
 from ..report.tables import NO_VALUE, Table
 
 # %% ../../nbs/paper/tier_section.ipynb #2880634a
@@ -133,6 +134,11 @@ class TierSection:
         """Add a plot of a measured tier likewise."""
         words = self._words(name, title, f"Bands are 95% intervals. {caption}".strip(), rows, metrics)
         return self.part.figure(plot, *words) if self.results.measured and plot.axes else None
+
+    def worded_plot(self, plot: Plot, rows: pd.DataFrame, metrics: Iterable[str]) -> Plot | None:
+        """Add a plot that has its own name and words, unless it is empty."""
+        words = self._words(plot.name, plot.title, plot.caption, rows, metrics)
+        return self.part.figure(plot.figure, *words) if plot.figure.axes else None
 
 # %% ../../nbs/paper/tier_section.ipynb #26c9b0aa
 def add_reported_ladder(section: TierSection, reported: pd.DataFrame) -> Table | None:

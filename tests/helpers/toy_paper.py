@@ -71,6 +71,13 @@ def made_up(items, systems, alphas, noise=0.02):
     ra = scores.pop("ra")
     for ranker in ("ra_is09", "ra_neural"):
         scores[ranker] = ra + noise * random.normal(size=len(scores)) * moving
+    if "evidence" in scores:  # for the named emotion, where a system gives it
+        named = scores.pop("evidence").fillna(ra.where(scores["role"] != "output"))
+        for emotion in ("angry", "happy", "sad"):
+            scores[f"emo_{emotion}"] = named * (scores["emotion"] == emotion) + noise * random.normal(
+                size=len(scores)
+            )
+        scores["heard"] = scores["emotion"].where(named > 0.5, "neutral")
     for column in ("mos", "secs"):
         scores[column] += 0.1 * noise * random.normal(size=len(scores)) * (scores["role"] == "output")
     return clean_scores(scores.assign(loudness=-25.0).fillna({"transcript": ""}))

@@ -1,0 +1,93 @@
+"""The paper says of a knob what its verdict says, however good its EIT."""
+
+import json
+import re
+
+import pandas as pd
+import pytest
+from helpers.toy_paper import STRENGTH, made_up, paper_project, run_here, working
+
+from paperlib.study.measure import experiment_for
+from paperlib.study.store import save_scores
+from paperlib.study.tiers import sample_order
+
+SAMPLE = 192
+SYSTEMS = {
+    "good": lambda item, alpha: working(item, alpha) | {"evidence": alpha * 0.8},
+    "faint": lambda item, alpha: (
+        working(item, alpha) | {"evidence": alpha * (0.1 if item["emotion"] == "sad" else 0.8)}
+    ),
+    "pitch": lambda item, alpha: {
+        "ra": STRENGTH[item["level"]] + alpha / 4,
+        "evidence": alpha * (item["emotion"] == "happy"),
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def drafts(tmp_path_factory):
+    """The parts drafted from made-up scores of six RAVDESS actors."""
+    root = tmp_path_factory.mktemp("paper")
+    lines = "good = toy_models:convert\nfaint = toy_models:convert\npitch = builtin"
+    settings = paper_project(root, "alphas = 0, 0.5, 0.75, 1, 1.5", lines)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        patch.delenv("PAPERLIB_DATA", raising=False)
+        patch.setattr("paperlib.study.tiers.EFFECT_ITEMS", SAMPLE)
+        listed = pd.read_csv(path := root / "manifests" / "frozen" / "ravdess.csv", dtype=str)
+        listed[listed["speaker"].isin(sorted(set(listed["speaker"]))[:6])].to_csv(path, index=False)
+        experiment = experiment_for("ravdess", settings)
+        scores = made_up(experiment.items, SYSTEMS, settings.alphas)
+        scores = scores[
+            (scores["system"] != "pitch") | scores["item"].isin(sample_order(experiment.items, 0)[:SAMPLE])
+        ]
+        scores.attrs["signatures"] = experiment.signatures
+        save_scores("ravdess", scores, settings)
+        for notebook in ("t1p_ravdess", "cross_tier", "validity"):
+            run_here(notebook, root, {})
+    return root / "build" / "parts"
+
+
+def words(drafts, part):
+    return re.sub(
+        "<[^>]+>",
+        "",
+        " ".join(block["html"] for block in json.loads((drafts / part / "part.json").read_text())["blocks"]),
+    )
+
+
+def table(drafts, part, name):
+    return pd.read_csv(drafts / part / "tables" / f"{name}.csv")
+
+
+def test_a_tier_sets_each_verdict_beside_eit_and_reach(drafts):
+    rows = table(drafts, "ravdess", "ravdess_verdicts").set_index(["System", "Emotion"])
+    assert rows.loc["faint", "Verdict"].to_dict() == {
+        "angry": "works",
+        "happy": "works",
+        "sad": "weak",
+        "surprise": "rises",
+        "all": "weak",
+    }
+    sad = rows.loc["faint", "sad"][["ra_neural", "Reach", "Real reach", "n"]].astype(float)
+    assert sad.tolist() == pytest.approx([1, 0.15, 1, 48], abs=0.02)
+    assert {"ravdess_evidence.png", "ravdess_heard.png"} < {
+        file.name for file in (drafts / "ravdess" / "figures").iterdir()
+    }
+
+
+@pytest.mark.parametrize("part", ["abstract", "conclusions", "ravdess"])
+def test_the_prose_claims_no_more_than_the_verdict_and_names_a_control_that_passes(drafts, part):
+    said = words(drafts, part)
+    assert (
+        "The verdict on faint, the worst of its emotions&#39;, is weak. For sad, the knob does too little."
+        in said
+    )
+    assert "The control pitch gets works for happy" in said and "No control" not in said
+
+
+def test_the_other_sections_hold_the_verdicts_and_the_controls(drafts):
+    assert table(drafts, "cross_tier", "cross_tier_verdicts")["sad"].tolist()[:2] == ["works", "weak"]
+    assert "The control pitch changes only the pitch, by 2 semitones" in words(drafts, "method")
+    assert table(drafts, "validity", "validity_fakes")["Verdict"].tolist() == ["works"] * 3 + ["rises"]
+    assert "The swapped labels and the effects are not measured." in words(drafts, "validity")
