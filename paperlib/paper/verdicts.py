@@ -15,7 +15,7 @@ from .results import TierResults, as_cell, listed
 from ..protocols.clips import ALL, EMOTIONAL
 from ..protocols.ranking import eit_labels
 from ..protocols.verdict import in_words
-from ..report.tables import NO_VALUE, Cell, Table
+from ..report.tables import NO_VALUE, Cell, Table, sizes
 from ..report.tier_tables import caveats, interval_note, select
 
 # %% ../../nbs/paper/verdicts.ipynb #f9680adb
@@ -32,6 +32,7 @@ def beside_verdicts(summary: pd.DataFrame, verdicts: pd.DataFrame, eit: Sequence
         own = rows[(rows["system"] == system) & (rows["part"] == emotion)]
         order = "eit" if (own["metric"] == "eit").any() else "ordered"
         ranked, reach, items = (own[own["metric"] == metric] for metric in (order, "reach", "items"))
+        reach = reach.sort_values("at")
         line = {
             "System": system,
             "Emotion": emotion,
@@ -40,7 +41,7 @@ def beside_verdicts(summary: pd.DataFrame, verdicts: pd.DataFrame, eit: Sequence
         }
         line |= dict(zip(ranked["ruler"], ranked["cell"], strict=True))
         line |= dict(zip(reach["at"].map(_REACH), reach["cell"], strict=True))
-        lines.append(line | {"n": f"{items['n'].sum():,.0f}"})
+        lines.append(line | {"n": sizes(pd.concat([ranked, reach, items])["n"])})
     frame = pd.DataFrame(lines)
     frame = frame[sorted(frame.columns, key=lambda name: name == "n")].fillna(NO_VALUE)
     caption = (
@@ -78,20 +79,17 @@ def _on_controls(results: TierResults) -> Iterator[Sentence]:
     verdicts, about = results.verdicts, f"{results.tier.id} controls"
     controls = verdicts[~verdicts["system"].isin(results.knobs) & (verdicts["emotion"] != ALL)]
     passed = controls[controls["verdict"].isin(["works", "rises"])]
-    if len(controls) and not (passed["verdict"] == "works").any():
-        yield sentence(
-            "No control ({controls}) gets `works` for any emotion.",
-            about,
-            controls=listed(controls["system"]),
+    checked = [system for system in controls["system"].unique() if results.rulers(system, "reach")]
+    if checked and not (passed["verdict"] == "works").any():
+        template = "No control ({controls}) gets `works` for any emotion."
+        yield sentence(template, about, controls=listed(checked))
+    cases = passed.groupby(["system", "verdict"], sort=False)["emotion"].agg(listed).reset_index()
+    for (verdict, emotions), own in cases.groupby(["verdict", "emotion"], sort=False):
+        template = (
+            "For {emotions}, `{verdict}` is no proof of emotion, since a control gets it too ({controls})."
         )
-    for (system, verdict), own in passed.groupby(["system", "verdict"], sort=False):
-        yield sentence(
-            "The control `{system}` gets `{verdict}` for {emotions}, so there that verdict is no proof of emotion.",
-            f"{about} {system} {verdict}",
-            system=str(system),
-            verdict=str(verdict),
-            emotions=listed(own["emotion"]),
-        )
+        words = {"verdict": str(verdict), "emotions": str(emotions), "controls": listed(own["system"])}
+        yield sentence(template, f"{about} {verdict} {emotions}", **words)
 
 
 def on_verdicts(results: TierResults) -> Iterator[Sentence]:

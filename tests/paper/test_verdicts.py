@@ -83,7 +83,10 @@ def test_the_prose_claims_no_more_than_the_verdict_and_names_a_control_that_pass
         "The verdict on faint, the worst of its emotions&#39;, is weak. For sad, the knob does too little."
         in said
     )
-    assert "The control pitch gets works for happy" in said and "No control" not in said
+    assert (
+        "For happy, works is no proof of emotion, since a control gets it too (pitch)" in said
+        and "No control" not in said
+    )
 
 
 def test_the_other_sections_hold_the_verdicts_and_the_controls(drafts):

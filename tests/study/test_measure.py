@@ -43,6 +43,7 @@ def test_systems_controls_and_anchors_get_their_rulers(root, ravdess):
         "identity": [0, 0, 16, 16, 16],
         "gain": [0, 0, 16, 16, 16],
     }
+    assert scores["emo_sad"].notna().all() and (scores["heard"] != "").all()
     rows = scores[scores["item"] == ANGRY].set_index(["system", "role", "alpha"]).sort_index()
     peak = abs(soundfile.read(ravdess / "Actor_01" / f"{ANGRY}.wav")[0]).max()
     assert rows.loc[("knob", "output"), "mos"].tolist() == pytest.approx([3 + 0.4 * peak, 3 + peak], abs=1e-3)
@@ -192,6 +193,13 @@ def test_a_ranker_can_be_added_and_removed(root, ravdess, calls, measured):
     removed = measure("ravdess", project(root, TWO_ALPHAS))
     pd.testing.assert_frame_equal(removed, before)
     assert removed.attrs == before.attrs
+
+
+def test_scores_from_before_the_emotion_ruler_gain_its_columns_alone(root, ravdess, calls, measured):
+    settings, new = project(root, TWO_ALPHAS), list(measured.filter(regex="^(emo_|heard)"))
+    save_scores("ravdess", measured.drop(columns=new), settings)
+    pd.testing.assert_frame_equal(measure("ravdess", settings), measured)
+    assert set(calls) == set(new) > {"heard"}
 
 
 def test_a_stale_system_is_refused_with_the_command_that_renews_it(root, ravdess, measured):

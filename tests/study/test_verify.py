@@ -54,6 +54,8 @@ def test_an_edited_score_fails_with_or_without_its_checksum(root):
         ("mos", lambda rows: rows["mos"] + 0.02),  # each within its tolerance, but not their mean
         ("ra_is09", lambda rows: rows["ra_is09"] + 0.1 * ((rows["alpha"] == 1) & (rows["emotion"] == "sad"))),
         ("transcript", lambda rows: rows["text"]),
+        ("emo_sad", lambda rows: rows["emo_sad"] + 0.1),
+        ("heard", lambda rows: "fear"),
     ],
 )
 def test_altered_scores_fail_though_every_checksum_is_recomputed(root, ravdess, measured, column, change):
@@ -96,6 +98,7 @@ def test_scores_passed_off_as_errors_fail(root, ravdess, measured):
         lambda rows: rows[rows["role"] != "real_neutral"],
         lambda rows: rows[rows["role"] != "output"],
         lambda rows: rows.drop(columns="mos"),
+        lambda rows: rows.assign(heard=rows["heard"].mask(rows["alpha"] == 1, "")),
         lambda rows: rows.replace({"level": {"normal": "strong"}}),
     ],
 )
