@@ -10,7 +10,10 @@ import pandas as pd
 from helpers.toy_study import REPOSITORY, project
 from paperlib.formats.scores import clean_scores
 
-TOY_RANKERS = "ra_is09 = toy_models:score\nra_neural = toy_models:score"
+TOY_RANKERS = (  # naming them all leaves nothing to train
+    "ra_is09 = toy_models:score\nra_neural = toy_models:score\n"
+    f"emotion = {REPOSITORY / 'paperlib' / 'data' / 'emotion.json'}"
+)
 TOY_SYSTEMS = "identity = builtin\nknob = toy_models:convert\ngain = builtin"
 SEEN = {str(actor) for actor in range(1001, 1092, 2)}
 STRENGTH = {"LO": 0.6, "MD": 1.0, "HI": 1.4, "normal": 0.7, "strong": 1.3}
