@@ -358,7 +358,7 @@ def run_demo(args: argparse.Namespace) -> int:
 
 # %% ../../nbs/cli/intensity.ipynb #4b3cb61c
 def configure_paper(parser: argparse.ArgumentParser) -> None:
-    from paperlib.study.tiers import TIERS
+    from paperlib.corpora.catalogue import TIERS
 
     parser.add_argument(
         "--tier",
@@ -386,9 +386,9 @@ def configure_paper(parser: argparse.ArgumentParser) -> None:
 
 # %% ../../nbs/cli/intensity.ipynb #424b2b8d
 def run_paper(args: argparse.Namespace) -> int:
+    from paperlib.corpora.catalogue import TIERS
     from paperlib.paper.build import build_paper, build_tier, notebook_for
     from paperlib.study.store import project_settings
-    from paperlib.study.tiers import TIERS
     from paperlib.study.verify import conclusion, verify
 
     if (args.fresh or args.system) and args.tier is None:

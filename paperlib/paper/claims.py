@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FAILS', 'NOT_MEASURED', 'INCONCLUSIVE', 'HOLDS', 'OUTCOMES', 'CONCLUSIONS', 'BWS_MARGIN', 'CER_MARGIN', 'BEST_ALPHAS',
            'SURVIVES_FROM', 'EXAGGERATED', 'Inequalities', 'CHECKS', 'BY_CONSTRUCTION', 'Inequality', 'overall',
-           'weakest', 'Case', 'Check', 'ra_rises', 'eit_above_chance', 'bws_steps', 'bws_rises', 'levels_survive',
+           'weakest', 'Case', 'Check', 'ra_rises', 'eit_above_chance', 'bws_never_falls', 'bws_rises', 'levels_survive',
            'levels_flatten', 'best_near_one', 'cer_lowest', 'secs_highest', 'mos_falls', 'unseen_cost_secs',
            'unseen_cost_no_cer', 'cer_worst_at_zero', 'Finding', 'findings', 'inequality_rows', 'outcome_table',
            'evidence_table', 'in_words', 'on_check', 'on_working', 'on_volume', 'on_flattening', 'on_cost']
@@ -158,10 +158,14 @@ def eit_above_chance(case: Case) -> list[Inequality]:
     ]
 
 
-@Check("3a", "BWS-auto never falls", "ra", f"Each step of BWS-auto exceeds −{BWS_MARGIN}.")
-def bws_steps(case: Case, bound: float = -BWS_MARGIN) -> list[Inequality]:
+def _bws_steps(case: Case, bound: float) -> list[Inequality]:
     alphas = [f"{alpha:g}" for alpha in case.results.settings.bws]
     return [case.exceeds("bws", higher, lower, bound) for lower, higher in pairwise(alphas)]
+
+
+@Check("3a", "BWS-auto never falls", "ra", f"Each step of BWS-auto exceeds −{BWS_MARGIN}.")
+def bws_never_falls(case: Case) -> list[Inequality]:
+    return _bws_steps(case, -BWS_MARGIN)
 
 
 @Check(
@@ -171,7 +175,7 @@ def bws_steps(case: Case, bound: float = -BWS_MARGIN) -> list[Inequality]:
     "Each step exceeds 0. A perfect knob fails this strict form, so it is only noted.",
 )
 def bws_rises(case: Case) -> list[Inequality]:
-    return bws_steps(case, bound=0.0)
+    return _bws_steps(case, 0.0)
 
 # %% ../../nbs/paper/claims.ipynb #94207c26
 def _has_levels(results: TierResults) -> bool:

@@ -99,7 +99,7 @@ def _dots(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, column: str) ->
     systems, places = rows.groupby("label", sort=False), pd.Index(rows[column].unique())
     for turn, (_, own) in enumerate(systems):
         x = places.get_indexer(own[column]) + (turn - (len(systems) - 1) / 2) * min(0.2, 0.7 / len(systems))
-        look = _look(summary, own) | {"linestyle": "none"}
+        look: dict[str, Any] = _look(summary, own) | {"linestyle": "none"}
         axes.vlines(x, own["low"], own["high"], color=look["color"])
         axes.plot(x, own["value"], **look)
     crowded = sum(map(len, places)) > 30

@@ -5,6 +5,7 @@ import pytest
 from helpers.toy_paper import SEEN, STRENGTH, made_up, paper_project, unmoved, working
 from scipy import stats
 
+from paperlib.corpora.catalogue import TIERS
 from paperlib.paper import across
 from paperlib.paper import results as prose
 from paperlib.paper.claims import (
@@ -18,7 +19,7 @@ from paperlib.paper.claims import (
 )
 from paperlib.paper.results import tier_results, tier_scores
 from paperlib.paper.tier_section import differences
-from paperlib.study.tiers import TIERS, tier_items
+from paperlib.study.tiers import tier_items
 from paperlib.study.training import with_seen
 
 
