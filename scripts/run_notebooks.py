@@ -37,7 +37,9 @@ def run(path: Path, save: bool) -> str:
     notebook = read_nb(path)
     stored = shown(notebook)
     with TemporaryDirectory() as empty, contextlib.chdir(path.parent):
-        os.environ.update(PAPERLIB_DATA=empty, PAPERLIB_CACHE=empty, TQDM_DISABLE="1", COLUMNS="110", LINES="60")
+        os.environ.update(
+            PAPERLIB_DATA=empty, PAPERLIB_CACHE=empty, TQDM_DISABLE="1", COLUMNS="110", LINES="60"
+        )
         shell = CaptureShell(path, mpl_format="png")
         try:
             shell.run_all(notebook, exc_stop=True)
