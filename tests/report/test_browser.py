@@ -59,7 +59,10 @@ def test_slices_and_failures_unfold(page, report):
     assert "@0003" in page.locator("#by_speaker td").all_text_contents()
     assert not page.locator("#failed_clips").is_visible()
     page.locator("summary", has_text="Each failed clip").click()
-    assert page.locator("#failed_clips tbody tr:visible").count() == (report.scores["error"] != "").sum()
+    rows = page.locator("#failed_clips tbody tr:visible")
+    omitted = rows.filter(has_text="omitted").count()
+    assert rows.count() - omitted == (report.scores["error"] != "").sum()
+    assert omitted == 12
 
 
 def test_users_text_stays_text(page):

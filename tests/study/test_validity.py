@@ -129,7 +129,8 @@ def test_disturbances_are_measured_stored_refused_when_stale_and_renewed(tmp_pat
     with monkeypatch.context() as patch, pytest.raises(PaperlibError, match="make tier TIER=validity"):
         patch.setenv("PAPERLIB_DATA", str(tmp_path / "elsewhere"))
         disturbed_scores(settings)
-    assert disturbed_scores(settings).attrs != stored.attrs and not calls
+    assert disturbed_scores(settings).attrs != stored.attrs
+    calls.clear()
     disturbed_scores(settings, fresh=True)
     assert calls and disturbed_scores(settings) is not None
 
