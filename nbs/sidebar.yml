@@ -34,6 +34,7 @@ website:
           - readings/english_chinese.ipynb
           - rulers/speaker.ipynb
           - rulers/ra.ipynb
+          - rulers/emotion.ipynb
           - rulers/training.ipynb
           - rulers/profiles.ipynb
       - section: Scoring
@@ -52,12 +53,16 @@ website:
           - protocols/intervals.ipynb
           - protocols/summary.ipynb
           - protocols/paired.ipynb
+          - protocols/evidence.ipynb
+          - protocols/permutation.ipynb
+          - protocols/verdict.ipynb
       - section: Reports
         contents:
           - report/document.ipynb
           - report/tables.ipynb
           - report/tier_tables.ipynb
           - report/plots.ipynb
+          - report/knob.ipynb
           - report/page.ipynb
           - evaluation.ipynb
       - section: The study
@@ -82,6 +87,8 @@ website:
           - paper/results.ipynb
           - paper/tier_section.ipynb
           - paper/validity.ipynb
+          - paper/verdicts.ipynb
+          - paper/fakes.ipynb
           - paper/across.ipynb
           - paper/claims.ipynb
           - paper/publish.ipynb
@@ -102,6 +109,7 @@ website:
       - section: Listening tests
         contents:
           - listen/trials.ipynb
+          - listen/emotion.ipynb
           - listen/blind.ipynb
           - listen/site.ipynb
           - listen/answers.ipynb

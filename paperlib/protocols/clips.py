@@ -28,6 +28,7 @@ from ..formats.table import suggest
 from .omissions import with_omitted
 from .ranking import eit_labels, level_ranks
 from ..settings import Settings
+from ..systems.base import EFFECTS
 from ..text import base_language, count_edits
 
 # %% ../../nbs/protocols/clips.ipynb #bfeef81c
@@ -264,7 +265,9 @@ def prepare(
     if not (scores["role"] == OUTPUT).any():
         raise PaperlibError("the scores hold no system's clips: at least one row needs the role `output`")
     rulers = name_rulers([scores])[0] if rulers is None else rulers
-    plain = with_omitted(pd.DataFrame(scores), peers)  # without `attrs`, which pandas copies at every step
+    signed = scores.attrs.get("signatures", {}).get("systems", {})
+    effects = [system for system, signature in signed.items() if name_of(signature) in EFFECTS]
+    plain = with_omitted(pd.DataFrame(scores), peers, effects)  # no `attrs`: pandas copies them at every step
     clips = pd.concat([_identities(plain, settings), _measures(plain, rulers, settings)], axis=1)
     outputs, anchors = clips[clips["role"] == OUTPUT], clips[clips["role"] != OUTPUT]
     systems = plain["system"].take(outputs["row"])

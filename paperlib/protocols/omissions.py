@@ -7,7 +7,7 @@ __all__ = ['OMITTED', 'Grid', 'grids_of', 'with_omitted', 'some', 'how_grids_dif
 
 # %% ../../nbs/protocols/omissions.ipynb #b076c87f
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -68,12 +68,17 @@ def _omitted_rows(own: pd.DataFrame, tests: list[set[str]], facts: pd.DataFrame)
     return rows.assign(path="", error=OMITTED, transcript="").filter(own.columns)
 
 
-def with_omitted(scores: pd.DataFrame, peers: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
-    """Clean scores, then a failed row for each clip that they omit. `peers` are other files' scores."""
+def with_omitted(
+    scores: pd.DataFrame, peers: Sequence[pd.DataFrame] = (), sampled: Collection[str] = ()
+) -> pd.DataFrame:
+    """Clean scores, then a failed row for each clip that they omit.
+
+    `peers` are other files' scores. The `sampled` systems owe no items but their own.
+    """
     every = pd.concat([scores, *peers]).sort_values("role", kind="stable")
     tests, facts = _tests(every), every.drop_duplicates("item").set_index("item")
     systems = scores[scores["role"] == "output"].groupby("system", sort=False)
-    omitted = (_omitted_rows(own, tests, facts) for _, own in systems)
+    omitted = (_omitted_rows(own, [] if system in sampled else tests, facts) for system, own in systems)
     return pd.concat([scores, *(rows for rows in omitted if len(rows))], ignore_index=True)
 
 # %% ../../nbs/protocols/omissions.ipynb #8619155a

@@ -11,7 +11,7 @@ from paperlib.study.measure import experiment_for
 from paperlib.study.store import save_scores
 from paperlib.study.tiers import sample_order
 
-SAMPLE = 192
+SAMPLE = 120
 SYSTEMS = {
     "good": lambda item, alpha: working(item, alpha) | {"evidence": alpha * 0.8},
     "faint": lambda item, alpha: (
@@ -87,6 +87,13 @@ def test_the_prose_claims_no_more_than_the_verdict_and_names_a_control_that_pass
         "For happy, works is no proof of emotion, since a control gets it too (pitch)" in said
         and "No control" not in said
     )
+
+
+def test_the_items_outside_an_effects_sample_are_not_lost(drafts):
+    said = words(drafts, "ravdess")
+    assert "clips were scored." in said and f"cover a seeded sample of {SAMPLE} items" in said
+    rows = table(drafts, "ravdess", "ravdess_verdicts").set_index(["System", "Emotion"])
+    assert rows.loc["pitch", "all"]["n"] == SAMPLE
 
 
 def test_the_other_sections_hold_the_verdicts_and_the_controls(drafts):
