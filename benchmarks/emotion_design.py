@@ -159,9 +159,8 @@ def main() -> int:
         rates = {
             ", ".join(f"{x:.1f}" for x in each): error_rates(sets, list(effects), *each) for each in tried
         }
-        print(
-            f"Sets of {name} (an effect has one ladder a speaker):\n{pd.DataFrame(rates).round(3).T.to_string()}"
-        )
+        print(f"Sets of {name} (an effect has one ladder a speaker):")
+        print(pd.DataFrame(rates).round(3).T.to_string())
     return int(chosen != DESIGN)
 
 

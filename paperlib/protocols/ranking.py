@@ -6,6 +6,8 @@
 __all__ = ['EIT_PAIRS', 'tie_band', 'rises', 'eit_labels', 'eit', 'bws', 'ordered', 'level_ranks', 'level_pairs']
 
 # %% ../../nbs/protocols/ranking.ipynb #59018137
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +29,7 @@ def rises(lower: ArrayLike, higher: ArrayLike, tie: float) -> Floats:
 EIT_PAIRS = ((0, 1), (1, 2), (0, 2))
 
 
-def eit_labels(alphas: tuple[float, ...]) -> list[str]:
+def eit_labels(alphas: Sequence[float]) -> list[str]:
     """The names of the three pairs, such as `0.5<0.75`."""
     return [f"{alphas[weak]:g}<{alphas[strong]:g}" for weak, strong in EIT_PAIRS]
 

@@ -56,9 +56,8 @@ class _Knob:
         return len(self.alpha)
 
     def __getitem__(self, which: NDArray[np.bool_]) -> "_Knob":
-        arrays = (self.alpha, self.score, self.file, self.speaker)
-        alpha, score, file, speaker = (array[which] for array in arrays)
-        return _Knob(alpha, score, file, speaker, self.rise[which], self.tie)
+        rungs = self.alpha[which], self.score[which], self.file[which]
+        return _Knob(*rungs, self.speaker[which], self.rise[which], self.tie)
 
     @cached_property
     def rungs(self) -> NDArray[np.intp]:
@@ -98,7 +97,7 @@ def _knob(outputs: pd.DataFrame, ranker: str, tie: float) -> _Knob:
 
 # %% ../../nbs/protocols/verdict.ipynb #bc10d266
 def _repeats(rows: Floats) -> NDArray[np.bool_]:
-    return pd.Index([row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0]).duplicated()
+    return np.asarray(pd.Index([row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0]).duplicated())
 
 
 def _copies(knob: _Knob) -> NDArray[np.bool_]:
@@ -123,7 +122,8 @@ def _goes(knob: _Knob, direction: int) -> bool:
     score[shared & (knob.rungs > 2) & by_ladder, 0] = np.nan
     totals, speakers = _totals(score, knob), set(knob.speaker)
     against = (reversal_p(-totals[knob.speaker == each]) <= LEVEL for each in speakers)
-    if reversal_p(np.bincount(knob.unit, totals)) > LEVEL or (len(speakers) < MIN_SPEAKERS and any(against)):
+    by_unit = np.bincount(knob.unit, totals).astype(float)
+    if reversal_p(by_unit) > LEVEL or (len(speakers) < MIN_SPEAKERS and any(against)):
         return False
     return shuffle_p(score, knob.tie) <= LEVEL
 

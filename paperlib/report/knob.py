@@ -8,6 +8,7 @@ __all__ = ['MOST_PANELS', 'summed_up', 'verdict_text', 'verdict_table', 'evidenc
 
 # %% ../../nbs/report/knob.ipynb #6b9b2f31
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
@@ -64,7 +65,9 @@ def _evidence_panel(axes: Axes, rows: pd.DataFrame, known: list[str]) -> None:
         turn, named = known.index(str(name)), bool((own["emotion"] == name).all())
         colour, marker = PALETTE[turn % len(PALETTE)], MARKERS[turn % len(MARKERS)]
         axes.plot([], [], color=colour, marker=marker, gid=name)
-        bold = {"linewidth": 2.6, "zorder": 3} if named else {"linewidth": 0.9, "markersize": 3}
+        bold: dict[str, Any] = (
+            {"linewidth": 2.6, "zorder": 3} if named else {"linewidth": 0.9, "markersize": 3}
+        )
         axes.plot(own["alpha"], own["value"], color=colour, marker=marker, **bold)
         axes.fill_between(own["alpha"], own["low"], own["high"], color=colour, alpha=0.14, linewidth=0)
     real = rows[rows["evidence"] == rows["emotion"]].set_index("at")["value"]
@@ -157,7 +160,7 @@ def _confusion_panel(axes: Axes, shares: pd.DataFrame) -> None:
     axes.pcolormesh(shares.to_numpy(), cmap="Blues", vmin=0, vmax=1, edgecolor="white")
     for down, line in enumerate(shares.to_numpy()):
         for across, share in enumerate(line):
-            look = {"ha": "center", "va": "center", "fontsize": "x-small"}
+            look: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
             axes.text(across + 0.5, down + 0.5, f"{share:.0%}", color="w" if share > 0.55 else "k", **look)
     asked = [f"{short_label(emotion)}\nn = {count:,}" for *_, emotion, count in shares.index]
     heard = [short_label(name) for name in shares.columns]
