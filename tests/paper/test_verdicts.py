@@ -6,9 +6,12 @@ import re
 import pandas as pd
 import pytest
 from helpers.toy_paper import STRENGTH, made_up, paper_project, run_here, working
+from helpers.toy_study import REPOSITORY
 
+from paperlib.paper import fakes
+from paperlib.settings import load_settings
 from paperlib.study.measure import experiment_for
-from paperlib.study.store import save_scores
+from paperlib.study.store import load_scores, save_scores
 from paperlib.study.tiers import sample_order
 
 SAMPLE = 120
@@ -101,3 +104,13 @@ def test_the_other_sections_hold_the_verdicts_and_the_controls(drafts):
     assert "The control pitch changes only the pitch, by 2 semitones" in words(drafts, "method")
     assert table(drafts, "validity", "validity_fakes")["Verdict"].tolist() == ["works"] * 3 + ["rises"]
     assert "The swapped labels and the effects are not measured." in words(drafts, "validity")
+
+
+def test_in_the_stored_scores_only_real_speech_under_its_own_label_works(monkeypatch, tmp_path):
+    monkeypatch.setenv("PAPERLIB_DATA", str(tmp_path))
+    settings = load_settings(REPOSITORY / "settings.ini")
+    stored = {tier: load_scores(tier, settings) for tier in ("crema_d", "ravdess")}
+    _, verdicts = fakes.judged([*fakes.real_scores(stored, settings), fakes.fake_scores(settings)], settings)
+    works = (verdicts["verdict"] == "works")[verdicts["emotion"] != "surprise"]
+    counts = works.groupby(verdicts["group"], observed=True).agg(["sum", "size"])
+    assert counts.T.to_dict("list") == {"real": [6, 6], "swapped": [0, 12], "effect": [0, 18]}
