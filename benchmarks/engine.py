@@ -31,6 +31,7 @@ from paperlib.rulers.emotion import emotion_rulers
 from paperlib.rulers.profiles import make_rulers
 from paperlib.rulers.ra import SHIPPED, Ranker
 from paperlib.rulers.speaker import cosine
+from paperlib.rulers.speech import speech_of
 from paperlib.scoring.engine import Engine
 from paperlib.scoring.workers import choose_device
 from paperlib.settings import Settings
@@ -77,7 +78,7 @@ def plain_rulers(device: str) -> dict[str, Callable[[audio.Wave, str], Any]]:
         return lambda wave, emotion: ruler.measure(Clip(wave), emotion)
 
     return {
-        "mos": lambda wave, _: mos(torch.tensor(wave[None], device=device)).item(),
+        "mos": lambda wave, _: mos(torch.tensor(speech_of(wave)[None], device=device)).item(),
         "transcript": transcript,
         "secs": lambda wave, _: voices.embed_utterance(preprocess_wav(wave)).tolist(),
         **{name: alone(Ranker(name)) for name in SHIPPED},

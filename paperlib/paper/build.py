@@ -83,6 +83,7 @@ def run_notebook(name: str, root: Path, parameters: Mapping[str, object]) -> Non
                 {key: value for key, value in parameters.items() if key in known},
                 progress_bar=False,
                 request_save_on_cell_execute=False,
+                extra_arguments=["--log-level=CRITICAL"],  # or it logs its own shutdown as an error
                 config=Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/kernel"}}),
             )
     except papermill.PapermillExecutionError as error:

@@ -96,7 +96,7 @@ def test_the_items_outside_an_effects_sample_are_not_lost(drafts):
     said = words(drafts, "ravdess")
     assert "clips were scored." in said and f"cover a seeded sample of {SAMPLE} items" in said
     rows = table(drafts, "ravdess", "ravdess_verdicts").set_index(["System", "Emotion"])
-    assert rows.loc["pitch", "all"]["n"] == SAMPLE
+    assert rows.loc["pitch", "all"]["n"] == f"{SAMPLE * 3 // 4}–{SAMPLE}"  # surprise has no reach
 
 
 def test_the_other_sections_hold_the_verdicts_and_the_controls(drafts):
