@@ -272,7 +272,7 @@ def _heard_right(clips: pd.DataFrame) -> pd.Series:
     return clips["heard"] == clips["emotion"]
 
 
-_NO_REACH = "Reach and specificity are left out: they need the named emotion's evidence, in an emo_* column."
+_NO_REACH = "Reach and specificity are left out: they need the named emotion's emo_* score at two alphas."
 _NO_HEARD = "Emotion accuracy is left out: it needs the column heard, and an emotion that its ruler knows."
 _evident = partial(Metric, columns=[EVIDENCE], per="ladder", better="higher", main=False)
 _heard = partial(Metric, columns=["heard"], numeric=False, share=True, better="higher", main=False)
