@@ -6,7 +6,7 @@
 __all__ = ['STRAY', 'CONTAINERS', 'Samples', 'PADDING_SECONDS', 'Wave', 'RATE', 'MIN_SECONDS', 'MAX_SECONDS', 'SUFFIXES',
            'HEADROOM', 'READING', 'LARGE_BYTES', 'cut_short', 'Container', 'identify', 'is_exact', 'check_length',
            'decode_part', 'to_wave', 'Sound', 'read_sound', 'decode', 'open_clip', 'load', 'save', 'read_clip',
-           'fingerprint', 'check_speech', 'frame_power', 'loudness', 'world_vocoder']
+           'fingerprint', 'check_speech', 'centred', 'frame_power', 'loudness', 'world_vocoder']
 
 # %% ../nbs/audio.ipynb #e76b2bed
 import hashlib
@@ -509,6 +509,18 @@ def check_speech(wave: Wave) -> Wave:
     if len(wave) < MIN_SECONDS * RATE:
         raise ClipError("too short", f"{len(wave) / RATE:.3f} s, and the limit is {MIN_SECONDS:g} s")
     return wave
+
+# %% ../nbs/audio.ipynb #29794414
+def centred(wave: Wave) -> Wave:
+    """The wave without its DC offset. Digital silence comes out as zeros."""
+    from scipy.ndimage import uniform_filter1d
+
+    held = np.diff(np.flatnonzero(np.diff(wave)), prepend=-1, append=len(wave) - 1)
+    sounding = np.repeat(held < RATE // 100, held)
+    if not sounding.any():
+        return wave - wave.mean()
+    offset = np.median(uniform_filter1d(wave[sounding], RATE // 10, output=float))
+    return np.where(sounding, wave - offset, 0).astype(np.float32)
 
 # %% ../nbs/audio.ipynb #17fd7d49
 def frame_power(wave: Wave, length: int = 400, hop: int = 160) -> NDArray[np.float64]:

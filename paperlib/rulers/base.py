@@ -7,30 +7,37 @@ __all__ = ['T', 'Measurement', 'Outcome', 'SOURCE', 'ATTENTION_SECONDS', 'REINST
            'WHISPER_FILES', 'WHISPER_BASE', 'Clip', 'Ruler', 'PairRuler', 'Loudness', 'within_attention_limit',
            'loading', 'Checkpoint']
 
-# %% ../../nbs/rulers/base.ipynb #56970a75
+# %% ../../nbs/rulers/base.ipynb #8a61d176
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..audio import RATE, Wave, loudness
+from ..audio import RATE, Wave, centred, loudness
 from ..errors import ClipError, PaperlibError
 from ..files import sha256
 from ..formats.scores import sign
 
-# %% ../../nbs/rulers/base.ipynb #2ef4723c
+# %% ../../nbs/rulers/base.ipynb #9eaf2d26
 T = TypeVar("T")
 
 
-@dataclass
 class Clip:
     """A decoded clip that is neither silent nor too short, and what rulers have derived from it."""
 
-    wave: Wave
-    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    def __init__(self, wave: Wave, centre: bool = True) -> None:
+        self._recorded = wave
+        self.wave = centred(wave) if centre else wave
+        self._derived: dict[Hashable, Any] = {}
+
+    @cached_property
+    def as_recorded(self) -> "Clip":
+        """The same clip, with its DC offset left in."""
+        return Clip(self._recorded, centre=False)
 
     def derive(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(wave, *arguments)`, computed once per clip, whichever ruler asks."""
@@ -80,7 +87,7 @@ class PairRuler(Ruler):
     def measure(self, clip: Clip, context: str) -> Measurement:
         return None
 
-# %% ../../nbs/rulers/base.ipynb #a4d4492f
+# %% ../../nbs/rulers/base.ipynb #573f7345
 class Loudness(Ruler):
     """The RMS level of a clip's speech, in dBFS."""
 
@@ -89,7 +96,7 @@ class Loudness(Ruler):
 
     @property
     def signature(self) -> str:
-        return sign("rms-dbfs", gate="30dB", code=1)
+        return sign("rms-dbfs", gate="30dB", code=2)
 
     def measure(self, clip: Clip, context: str) -> float:
         return loudness(clip.wave)

@@ -55,7 +55,7 @@ def _listen(wave: Wave, model: Any) -> dict[str, Measurement]:
     likeliest = result["labels"][np.argmax(result["scores"])]
     return {"heard": our_label(likeliest), SIMILARITY: result["feats"].tolist()}
 
-# %% ../../nbs/rulers/emotion2vec.ipynb #ece6f00c
+# %% ../../nbs/rulers/emotion2vec.ipynb #90c12762
 @dataclass
 class Emotion2vec(Ruler):
     """Fills `heard`, or embeds the clip for `emotion_similarity`, through FunASR."""
@@ -69,7 +69,7 @@ class Emotion2vec(Ruler):
     @property
     def signature(self) -> str:
         details = {"emotions": ",".join(EMOTIONS), "column": self.column}
-        return sign("emotion2vec+", **self.checkpoint.identity, **details, code=1)
+        return sign("emotion2vec+", **self.checkpoint.identity, **details, code=2)
 
     def load(self, device: str) -> None:
         self._model = _model(self.checkpoint, device)

@@ -28,7 +28,7 @@ from paperlib.rulers.base import (
 )
 from .speech import declicked, speech_of
 
-# %% ../../nbs/rulers/mos.ipynb #70c2864a
+# %% ../../nbs/rulers/mos.ipynb #1a03e02b
 @dataclass(kw_only=True)
 class Mos(Ruler):
     """A MOS predictor. With `trim`, it is given a clip's speech without the silence around it."""
@@ -37,10 +37,12 @@ class Mos(Ruler):
     column = "mos"
 
     def _signed(self, name: str, **details: object) -> str:
-        return sign(name, **details, **({"heard": "speech"} if self.trim else {}), code=1)
+        if self.trim:
+            return sign(name, **details, heard="speech", code=2)
+        return sign(name, **details, code=1)
 
     def _input(self, clip: Clip) -> Wave:
-        return speech_of(clip.wave, clip.derive(declicked)) if self.trim else clip.wave
+        return speech_of(clip.wave, clip.derive(declicked)) if self.trim else clip.as_recorded.wave
 
 # %% ../../nbs/rulers/mos.ipynb #65de3b3c
 SEGMENT = 122_880

@@ -104,7 +104,7 @@ def _emotion(settings: Settings) -> list[Ruler]:
     rulers = emotion_rulers(settings.root / own if own else None)
     return with_emotion2vec(rulers) if settings.profile == "paper" else rulers
 
-# %% ../../nbs/rulers/profiles.ipynb #460771f3
+# %% ../../nbs/rulers/profiles.ipynb #2653bc28
 RATE_NAMES = ("sr", "fs", "rate", "sample_rate", "sampling_rate", "samplerate")
 
 
@@ -138,7 +138,7 @@ class FunctionRuler(PairRuler):
         self._function = import_callable(self._spec, self._root)
 
     def _value(self, *clips: Clip) -> float | None:
-        waves = (clip.wave.copy() for clip in clips)  # other rulers read the same waves
+        waves = (clip.as_recorded.wave.copy() for clip in clips)  # other rulers read the same waves
         given: dict[str, Any] = {
             name: RATE if name in RATE_NAMES else next(waves) for name in self._parameters
         }

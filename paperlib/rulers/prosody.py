@@ -104,7 +104,7 @@ def load_world() -> None:
     with loading("WORLD", REINSTALL):
         world_vocoder()
 
-# %% ../../nbs/rulers/prosody.ipynb #f9b8be6c
+# %% ../../nbs/rulers/prosody.ipynb #a0e8f2e3
 @dataclass
 class Pitch(Ruler):
     """Fills `pitch` with the median, or `pitch_range` with the 90th less the 10th percentile."""
@@ -115,7 +115,7 @@ class Pitch(Ruler):
 
     @property
     def signature(self) -> str:
-        return sign("prosody", **ANALYSIS, weights="20dB", column=self.column, code=1)
+        return sign("prosody", **ANALYSIS, weights="20dB", column=self.column, code=2)
 
     def load(self, device: str) -> None:
         load_world()
@@ -135,7 +135,7 @@ class Duration(Ruler):
 
     @property
     def signature(self) -> str:
-        return sign("prosody", ends=f"{SILENT}to{CLEAR}dB", column=self.column, code=1)
+        return sign("prosody", ends=f"{SILENT}to{CLEAR}dB", column=self.column, code=2)
 
     def measure(self, clip: Clip, context: str) -> float | None:
         return clip.derive(Utterance).seconds
