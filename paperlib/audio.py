@@ -4,20 +4,23 @@
 
 # %% auto #0
 __all__ = ['STRAY', 'CONTAINERS', 'Samples', 'PADDING_SECONDS', 'Wave', 'RATE', 'MIN_SECONDS', 'MAX_SECONDS', 'SUFFIXES',
-           'HEADROOM', 'READING', 'LARGE_BYTES', 'cut_short', 'Container', 'identify', 'is_exact', 'check_length',
-           'decode_part', 'to_wave', 'Sound', 'read_sound', 'decode', 'open_clip', 'load', 'save', 'read_clip',
-           'fingerprint', 'check_speech', 'centred', 'frame_power', 'loudness', 'world_vocoder']
+           'HEADROOM', 'MAX_RECORDING_SECONDS', 'LARGE_BYTES', 'SPARE_SECONDS', 'READING', 'cut_short', 'Container',
+           'identify', 'is_exact', 'check_length', 'decode_part', 'to_wave', 'Sound', 'read_sound', 'decode',
+           'open_clip', 'load', 'save', 'read_clip', 'clip_sha256', 'fingerprint', 'check_speech', 'centred',
+           'frame_power', 'loudness', 'world_vocoder']
 
-# %% ../nbs/audio.ipynb #e76b2bed
+# %% ../nbs/audio.ipynb #be788cc1
 import hashlib
 import io
 import re
+import struct
+import tempfile
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -28,7 +31,7 @@ import soxr
 from numpy.typing import NDArray
 
 from .errors import ClipError
-from .files import replacing
+from .files import SEGMENT, file_of, replacing, sha256
 
 # %% ../nbs/audio.ipynb #3b7db1f5
 def cut_short(how: str) -> ClipError:
@@ -464,13 +467,58 @@ def decode(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Wave:
     """The wave in an open audio file. Raises `ClipError` if it is corrupt or too long."""
     return read_sound(file, max_seconds).wave
 
-# %% ../nbs/audio.ipynb #b6894e6c
+# %% ../nbs/audio.ipynb #d08687ae
+MAX_RECORDING_SECONDS = 2 * 3600
+LARGE_BYTES = 2**24
+SPARE_SECONDS = 0.1  # a manifest rounds its times, so a last segment may end this far past the recording
+
+
+def _version(file: Path) -> object:
+    status = file.stat()
+    if status.st_size > LARGE_BYTES:
+        return status.st_ino, status.st_size, status.st_ctime_ns
+    return sha256(file)
+
+
+@lru_cache(maxsize=64)
+def _recording(file: Path, version: object) -> Wave:
+    with file.open("rb") as source:
+        wave = decode(source, MAX_RECORDING_SECONDS)
+    if wave.nbytes <= LARGE_BYTES // 8:
+        return wave
+    with tempfile.TemporaryFile() as store:
+        wave.tofile(store)
+        return np.memmap(store, np.float32, "r")
+
+# %% ../nbs/audio.ipynb #3c85de66
+def _as_float_wav(wave: Wave) -> bytes:
+    """libsndfile would write the time of day into the header, and so change the clip's hash."""
+    layout = struct.pack("<4sIHHIIHH", b"fmt ", 16, 3, 1, RATE, 4 * RATE, 4, 32)
+    body = b"WAVE" + layout + struct.pack("<4sI", b"data", wave.nbytes) + wave.astype("<f4").tobytes()
+    return struct.pack("<4sI", b"RIFF", len(body)) + body
+
+
+def _segment(file: Path, start: float, end: float | None) -> Wave:
+    wave = _recording(file, _version(file))
+    seconds = len(wave) / RATE
+    end = seconds if end is None else end
+    if not start < min(end, seconds) or end > seconds + SPARE_SECONDS:
+        raise ClipError(
+            "missing", f"{file.name} lasts {seconds:g} s, and has no segment {start:g} to {end:g} s"
+        )
+    return wave[round(start * RATE) : round(end * RATE)]
+
+# %% ../nbs/audio.ipynb #8cd6cb85
 def open_clip(path: Path | str) -> BinaryIO:
-    """Open a clip's bytes. Raises `ClipError` if there is no such file."""
+    """Open a clip's bytes. Raises `ClipError` if there is no such file, or no such segment."""
+    file = file_of(path)
     try:
-        return Path(path).open("rb")
+        if times := SEGMENT.search(str(path)):
+            end = float(times[2]) if times[2] else None
+            return io.BytesIO(_as_float_wav(_segment(file, float(times[1]), end)))
+        return file.open("rb")
     except OSError as error:
-        raise ClipError("missing", f"{Path(path).name}: {error.strerror}") from None
+        raise ClipError("missing", f"{file.name}: {error.strerror}") from None
 
 
 def load(path: Path | str, max_seconds: float = MAX_SECONDS) -> Wave:
@@ -484,17 +532,23 @@ def save(path: Path | str, wave: Wave) -> None:
     with replacing(path) as scratch:
         soundfile.write(scratch, np.clip(wave, -1, 1), RATE)
 
-# %% ../nbs/audio.ipynb #304a3e5c
+# %% ../nbs/audio.ipynb #49e1c879
 READING = 2
-LARGE_BYTES = 2**24
 
 
 def read_clip(path: Path | str) -> bytes:
     """A clip's bytes. Raises `ClipError` if it is missing, or is large and either too long or not audio."""
     with open_clip(path) as file:
-        if Path(path).stat().st_size > LARGE_BYTES:
+        if file.seek(0, io.SEEK_END) > LARGE_BYTES:
             check_length(file, MAX_SECONDS)
+        file.seek(0)
         return file.read()
+
+
+def clip_sha256(path: Path | str) -> str:
+    """The SHA-256 of a clip's bytes, in hex. Raises `ClipError` if it is missing."""
+    with open_clip(path) as file:
+        return hashlib.sha256(file.read()).hexdigest()
 
 
 def fingerprint(data: bytes) -> str:

@@ -7,9 +7,10 @@ __all__ = ['log', 'SPELLINGS', 'COLUMNS', 'REQUIRED', 'PATHS', 'PROMPT', 'SPLITS
            'with_columns', 'clean_facts', 'refuse_empty', 'refuse_repeats', 'refuse_unscorable', 'canonical_split',
            'clean_items', 'read_items', 'write_items', 'training_rows']
 
-# %% ../../nbs/formats/items.ipynb #8618d5a3
+# %% ../../nbs/formats/items.ipynb #bd336711
 import logging
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
@@ -18,6 +19,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import PaperlibError
+from .other_tools import FILE_NAME, from_nemo, read_manifest, with_segments
 from paperlib.formats.table import (
     absolute_path,
     check_columns,
@@ -25,7 +27,6 @@ from paperlib.formats.table import (
     convert_each,
     folder_of,
     naming,
-    read_rows,
     refuse,
     relative_paths,
     suggest,
@@ -36,23 +37,34 @@ from ..readings.forms import UNDETERMINED, canonical_language, written_language
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/formats/items.ipynb #63efdb5f
+# %% ../../nbs/formats/items.ipynb #b0d63b7f
 SPELLINGS = {
-    "angry": "anger ang 生气 生氣 愤怒 憤怒",
-    "happy": "happiness hap joy joyful 快乐 快樂 开心 開心 高兴 高興",
-    "sad": "sadness 伤心 傷心 悲伤 悲傷 难过 難過",
-    "surprise": "surprised sur 惊喜 驚喜 惊讶 驚訝",
-    "neutral": "neu 中立 中性",
-    "fear": "fearful fea afraid 恐惧 恐懼 害怕",
-    "disgust": "disgusted dis 厌恶 厭惡",
+    "angry": "anger ang 生气 生氣 愤怒 憤怒 😡 wütend colère enojado enfadado",
+    "happy": "happiness hap joy joyful 快乐 快樂 开心 開心 高兴 高興 😊 glücklich heureux feliz",
+    "sad": "sadness 伤心 傷心 悲伤 悲傷 难过 難過 😔 traurig triste",
+    "surprise": "surprised sur 惊喜 驚喜 惊讶 驚訝 吃惊 吃驚 😮 überrascht surpris sorprendido",
+    "neutral": "neu 中立 中性 neutre neutro",
+    "fear": "fearful fea afraid 恐惧 恐懼 害怕 😰 ängstlich peur miedo",
+    "disgust": "disgusted dis 厌恶 厭惡 🤢 angeekelt dégoût asco",
 }
 _EMOTIONS = {spelling: emotion for emotion, spellings in SPELLINGS.items() for spelling in spellings.split()}
+_EMOTIONS |= {"unk": "unknown", "emo_unknown": "unknown"}
+
+# %% ../../nbs/formats/items.ipynb #8c5c06cf
+_BETWEEN_LABELS = re.compile(
+    r"[<>|/()\[\]{}【】]|(?<=[a-z])[ _-]*(?=[\u3040-\ud7ff])|(?<=[\u3040-\ud7ff])[ _-]*(?=[a-z])"
+)
 
 
 def canonical_emotion(word: str) -> str:
     """Our name for an emotion; an unlisted one keeps its own, in lower case."""
     word = " ".join(unicodedata.normalize("NFKC", word).casefold().split()).strip(".。")
-    return _EMOTIONS.get(word, word)
+    pieces = filter(None, map(str.strip, _BETWEEN_LABELS.split(word)))
+    names = {_EMOTIONS.get(piece, piece) for piece in pieces}
+    if "|><|" in word.replace(" ", ""):
+        names &= set(_EMOTIONS.values())
+    names = set(filter(str.isascii, names)) or names
+    return names.pop() if len(names) == 1 else word
 
 # %% ../../nbs/formats/items.ipynb #f765e592
 _FACTS = ("text", "neutral_text", "speaker", "language", "emotion", "level", "split")
@@ -113,12 +125,12 @@ def _languages(rows: pd.DataFrame) -> pd.Series:
         )
     return found
 
-# %% ../../nbs/formats/items.ipynb #e08b5f6e
+# %% ../../nbs/formats/items.ipynb #21f64ea0
 def _with_prompts(rows: pd.DataFrame) -> pd.DataFrame:
     if PROMPT not in rows:
         return rows
     cells, name = to_text(rows[PROMPT]), f"{PROMPT}_text"
-    if (cells == "").all() or cells.str.contains(r"\.[A-Za-z][A-Za-z0-9]{1,3}$").any():
+    if (cells == "").all() or cells.str.contains(FILE_NAME).any():
         return rows.assign(**{PROMPT: cells})
     while name in rows:
         name += "_text"
@@ -183,10 +195,11 @@ def canonical_split(word: str) -> str:
         raise PaperlibError(f"the split {word[:80]!r} is not known; {suggest(split, SPLITS)}")
     return split
 
-# %% ../../nbs/formats/items.ipynb #efb940ec
+# %% ../../nbs/formats/items.ipynb #2707a640
 def clean_items(frame: pd.DataFrame, base: Path | str | None = None) -> pd.DataFrame:
     """Items with all of `COLUMNS`, then any others. Relative paths start at `base`, or the working folder."""
-    rows = clean_facts(with_columns(frame, COLUMNS, REQUIRED), base)
+    rows = with_columns(from_nemo(frame, "source"), COLUMNS, REQUIRED)
+    rows = clean_facts(with_segments(rows, "source", path_columns(rows)), base)
     refuse_empty(rows, REQUIRED)
     refuse_repeats(rows, ["item"])
     refuse_unscorable(rows)
@@ -194,9 +207,9 @@ def clean_items(frame: pd.DataFrame, base: Path | str | None = None) -> pd.DataF
 
 
 def read_items(path: Path | str) -> pd.DataFrame:
-    """The clean items in a CSV, TSV or JSON Lines file."""
+    """The clean items in a CSV, TSV or JSON Lines file, or in a `meta.lst`."""
     with naming(path):
-        return clean_items(read_rows(path, REQUIRED, [*COLUMNS, PROMPT]), folder_of(path))
+        return clean_items(read_manifest(path, "source", REQUIRED, [*COLUMNS, PROMPT]), folder_of(path))
 
 
 def write_items(items: pd.DataFrame, path: Path | str) -> None:

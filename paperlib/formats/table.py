@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'NOTHING', 'MAX_ROWS', 'BYTES_PER_ROW', 'JSON_SUFFIXES', 'suggest', 'refuse', 'to_text', 'convert_each',
            'to_number', 'to_numbers', 'folder_of', 'absolute_path', 'relative_paths', 'naming', 'read_text',
-           'column_name', 'check_columns', 'read_rows', 'read_table', 'write_table']
+           'column_name', 'check_columns', 'table_text', 'unchecked_rows', 'read_rows', 'read_table', 'write_table']
 
 # %% ../../nbs/formats/table.ipynb #9fa5e01f
 import csv
@@ -292,11 +292,9 @@ def _named_columns(rows: pd.DataFrame, expected: Sequence[str]) -> pd.DataFrame:
             refuse(cells != "", cells, f"{{}} is in column {position + 1}, which has no header")
     return rows.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
 
-# %% ../../nbs/formats/table.ipynb #bde9d111
-def read_rows(
-    path: Path | str, required: Sequence[str] = (), optional: Sequence[str] = (), max_rows: int = MAX_ROWS
-) -> pd.DataFrame:
-    """`read_table` with row numbers as the index. Call it inside `naming(path)`."""
+# %% ../../nbs/formats/table.ipynb #b2bb7d2e
+def table_text(path: Path | str, max_rows: int = MAX_ROWS) -> str:
+    """The text of a file that could be a table."""
     if Path(path).suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
         raise PaperlibError("this is a workbook; save the sheet as CSV UTF-8")
     text = read_text(path, max_rows * BYTES_PER_ROW)
@@ -307,12 +305,24 @@ def read_rows(
         raise PaperlibError(f"line {line} holds a zero byte, so the file is damaged or is not a table")
     if not text.strip():
         raise PaperlibError("the file is empty")
-    expected = [*required, *optional]
+    return text
+
+
+def unchecked_rows(path: Path | str, expected: Sequence[str], max_rows: int = MAX_ROWS) -> pd.DataFrame:
+    """A file's rows under their numbers, whichever of the `expected` columns it has."""
+    text = table_text(path, max_rows)
     is_json = re.match(r"\s*(\[\s*)?\{", text) or Path(path).suffix.lower() in JSON_SUFFIXES
     rows = _json_lines(text) if is_json else _delimited(text, set(map(column_name, expected)))
-    rows = _named_columns(rows, expected)
+    return _named_columns(rows, expected).rename_axis("row")
+
+
+def read_rows(
+    path: Path | str, required: Sequence[str] = (), optional: Sequence[str] = (), max_rows: int = MAX_ROWS
+) -> pd.DataFrame:
+    """`read_table` with row numbers as the index. Call it inside `naming(path)`."""
+    rows = unchecked_rows(path, [*required, *optional], max_rows)
     check_columns(rows.columns, required, optional)
-    return rows.rename_axis("row")
+    return rows
 
 
 def read_table(path: Path | str, required: Sequence[str] = ()) -> pd.DataFrame:
