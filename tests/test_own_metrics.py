@@ -34,6 +34,9 @@ def seconds(wave, *, sample_rate, unused=3):
 def louder(wave, source, sr=8000):
     return (wave.max() - source.max()) * sr / 16000
 
+def tiny(wave):
+    return 1e-8 * abs(wave).max()
+
 def three(a, b, c):
     return 0
 """
@@ -80,6 +83,19 @@ def test_functions_are_measured_once_and_stay_in_later_reports():
     assert main([*EVALUATE, *flags]) == 0
     assert len(Path("calls.txt").read_text()) == 13
     assert means("louder", summarise(read_scores("out/scores.csv"))) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_metric_near_zero_keeps_its_digits_its_interval_and_its_checksum():
+    assert main([*EVALUATE, "--metric", "tiny=mine:tiny,peak=mine:peak"]) == 0
+    summary = pd.read_csv("out/summary.csv").set_index("metric")[["value", "low", "high"]]
+    np.testing.assert_allclose(summary.loc["tiny"], 1e-8 * summary.loc["peak"], rtol=1e-3)
+    assert "5.02e−9" in Path("out/report_files/main.md").read_text()
+    scores = read_scores("out/scores.csv")
+    p = between_alphas(scores.assign(**{name: scores[name].astype(float) ** 2 for name in ("tiny", "peak")}))
+    np.testing.assert_allclose(p.query("metric == 'tiny'")["p"], p.query("metric == 'peak'")["p"], atol=1e-3)
+    assert scores.attrs["signatures"]["rulers"]["tiny"].startswith("tiny|")
+    pd.read_csv("out/scores.csv").eval("tiny = 2 * tiny").to_csv("out/scores.csv", index=False)
+    assert "tiny (unverified)" in read_scores("out/scores.csv").attrs["signatures"]["rulers"]["tiny"]
 
 
 def test_a_custom_rulers_column_needs_no_declaration():

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['FORMAT', 'REQUIRED', 'ASIDE', 'SCORE_COLUMNS', 'MAX_SCORE_ROWS', 'Signatures', 'sign', 'name_of', 'details_of',
            'column_of', 'score_columns', 'holds_text', 'evidence_column', 'set_aside', 'holds_numbers', 'as_scores',
-           'clean_scores', 'signatures_path', 'is_as_evaluated', 'holds_signatures', 'read_scores', 'write_scores']
+           'clean_scores', 'rounded', 'signatures_path', 'is_as_evaluated', 'holds_signatures', 'read_scores',
+           'write_scores']
 
 # %% ../../nbs/formats/scores.ipynb #a204409f
 import hashlib
@@ -151,25 +152,44 @@ def clean_scores(
     scores.attrs["signatures"] = {"rulers": {}, "systems": {}} | frame.attrs.get("signatures", {})
     return scores
 
-# %% ../../nbs/formats/scores.ipynb #9302b4b5
+# %% ../../nbs/formats/scores.ipynb #c3f34f45
+def rounded(values: pd.Series, digits: int = 6) -> pd.Series:
+    """`values` to this many decimals, or to this many significant digits where that keeps more."""
+    numbers = values.to_numpy(float)
+    kept, small = numbers.round(digits), abs(numbers) < 0.1
+    kept[small] = [float(f"{number:.{digits}g}") for number in numbers[small].tolist()]
+    return pd.Series(kept + 0.0, values.index, name=values.name)  # never -0
+
+# %% ../../nbs/formats/scores.ipynb #a57f66c7
 def signatures_path(path: Path | str) -> Path:
     """Where the signatures of a scores file lie: `scores.signatures.json` for `scores.csv`."""
     return Path(path).with_suffix(".signatures.json")
 
 
+_SIGNIFICANT = "4g-"
+
+
 def _checksum(cells: pd.Series) -> str:
     if holds_text(cells.name):
-        data = " ".join(sorted(" ".join(cells.tolist()).split())).encode()
-    else:
-        data = (cells.dropna().round(4).sort_values() + 0.0).to_numpy("<f8").tobytes()
-    return hashlib.sha256(data).hexdigest()[:16]
+        return hashlib.sha256(" ".join(sorted(" ".join(cells.tolist()).split())).encode()).hexdigest()[:16]
+    return _SIGNIFICANT + _hash_of_numbers(rounded(cells, 4))
+
+
+def _hash_of_numbers(numbers: pd.Series) -> str:
+    return hashlib.sha256((numbers.dropna().sort_values() + 0.0).to_numpy("<f8").tobytes()).hexdigest()[:16]
+
+
+def _fits(cells: pd.Series, checksum: str) -> bool:
+    if holds_text(cells.name) or checksum.startswith(_SIGNIFICANT):
+        return checksum == _checksum(cells)
+    return checksum == _hash_of_numbers(cells.round(4))
 
 
 def _unverified(signature: str) -> str:
     name = name_of(signature)
     return f"{name.removesuffix(' (unverified)')} (unverified){signature.removeprefix(name)}"
 
-# %% ../../nbs/formats/scores.ipynb #b196dd15
+# %% ../../nbs/formats/scores.ipynb #31d523d5
 def _stored_signatures(file: Path) -> Signatures:
     fix = "delete it, and the rulers are reported as unknown"
     try:
@@ -186,8 +206,10 @@ def _signatures_for(scores: pd.DataFrame, file: Path) -> Signatures:
     with naming(file):
         stored = _stored_signatures(file)
     sums = stored["checksums"]
-    signed = [name for name in score_columns(scores.columns) if name in sums]
-    changed = [name for name in signed if sums[name] != _checksum(scores[name])]
+    ours = score_columns(scores.columns)
+    theirs = [name for name in sums if name in scores and name not in ours and holds_numbers(scores[name])]
+    values = {name: scores[name] for name in ours} | {name: to_numbers(scores[name]) for name in theirs}
+    changed = [name for name, cells in values.items() if name in sums and not _fits(cells, sums[name])]
     if changed:
         logging.getLogger(__name__).warning(
             f"{file} was written for other values of {', '.join(changed)}, so these rulers are marked "
@@ -200,7 +222,7 @@ def _signatures_for(scores: pd.DataFrame, file: Path) -> Signatures:
     }
     return {"rulers": rulers, "systems": stored["systems"]}
 
-# %% ../../nbs/formats/scores.ipynb #d9ed2424
+# %% ../../nbs/formats/scores.ipynb #e0cff84b
 def is_as_evaluated(path: Path) -> bool:
     """Whether a scores file has the columns and the values that its signatures were written for."""
     stored = _stored_signatures(signatures_path(path))
@@ -209,8 +231,9 @@ def is_as_evaluated(path: Path) -> bool:
         *score_columns(rows.columns.difference(_EVERYDAY)),
         *rows.columns.intersection(stored["checksums"]),
     }
-    sums = {name: _checksum(as_scores(rows[name])) for name in signed}
-    return "loudness" in stored["rulers"] and rows.columns[-1] == "error" and sums == stored["checksums"]
+    sums = stored["checksums"]
+    unchanged = signed == sums.keys() and all(_fits(as_scores(rows[name]), sums[name]) for name in signed)
+    return "loudness" in stored["rulers"] and rows.columns[-1] == "error" and unchanged
 
 
 def holds_signatures(path: Path) -> bool:

@@ -6,7 +6,7 @@
 __all__ = ['Quoted', 'MOVE', 'SUMMARY_HEADER', 'SUMMARY_COLUMNS', 'Sentence', 'sentence', 'macro_name', 'numbers_tex',
            'drafts_folder', 'paths_of', 'Draft', 'read_drafts', 'discard_draft', 'Part']
 
-# %% ../../nbs/paper/part.ipynb #bf3214ea
+# %% ../../nbs/paper/part.ipynb #48649329
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 
 from ..errors import PaperlibError
 from ..files import Destination, write_text
+from ..formats.scores import rounded
 from ..formats.table import write_table
 from ..report.document import Block, Fragment, Plot, Section, each, file_names
 from ..report.tables import Cell, Table, latex_text, number
@@ -131,7 +132,7 @@ def discard_draft(folder: Path) -> None:
         for name in [*names, "summary.csv", "part.json"]:
             (folder / name).unlink(missing_ok=True)
 
-# %% ../../nbs/paper/part.ipynb #ecb957b0
+# %% ../../nbs/paper/part.ipynb #6e8ff985
 SUMMARY_HEADER = "tier,system,slice,metric,ruler,at,value,low,high,n,provenance"
 SUMMARY_COLUMNS = SUMMARY_HEADER.split(",")
 
@@ -196,5 +197,5 @@ class Part:
         fine = (
             every["metric"].str.removesuffix("_difference").map(digits_for) > 3
         )  # a user's, on a small scale
-        figures = figures.round(4).mask(fine, figures.round(8), axis=0) + 0.0
+        figures = figures.round(4).mask(fine, figures.apply(rounded), axis=0) + 0.0
         write_table(every.assign(**figures), self.folder / "summary.csv")

@@ -24,7 +24,7 @@ MIN_SPEAKERS = 5
 NO_WIDTH = 1e-4  # an interval any narrower shows only that its items agree
 _TAIL = 0.025
 
-# %% ../../nbs/protocols/intervals.ipynb #2ebb8cea
+# %% ../../nbs/protocols/intervals.ipynb #f92a2a8c
 @dataclass(frozen=True)
 class Estimate:
     """Means, a row each, with the pull of every speaker and of every unit on them."""
@@ -32,12 +32,13 @@ class Estimate:
     table: pd.DataFrame  # the grouping columns, then n, value, weight, speakers, units
     by_speaker: csr_array
     by_unit: csr_array
+    no_width: float = NO_WIDTH
 
     def take(self, rows: ArrayLike) -> "Estimate":
         """The means at these positions."""
         rows = np.asarray(rows, dtype=int)
         table = self.table.iloc[rows].reset_index(drop=True)
-        return Estimate(table, self.by_speaker[rows], self.by_unit[rows])
+        return Estimate(table, self.by_speaker[rows], self.by_unit[rows], self.no_width)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """Row-by-row differences, with this side's keys and counts of units."""
@@ -45,7 +46,9 @@ class Estimate:
             value=self.table["value"] - other.table["value"],
             speakers=np.minimum(self.table["speakers"], other.table["speakers"]),
         )
-        return Estimate(table, self.by_speaker - other.by_speaker, self.by_unit - other.by_unit)
+        return Estimate(
+            table, self.by_speaker - other.by_speaker, self.by_unit - other.by_unit, self.no_width
+        )
 
 # %% ../../nbs/protocols/intervals.ipynb #98ef8b35
 def _pulls(
@@ -60,12 +63,12 @@ def _pulls(
     pulls.data *= np.sqrt((count - 1) / count) / np.where(count > 1, rest, 1)
     return pulls
 
-# %% ../../nbs/protocols/intervals.ipynb #133ee284
-def estimate(frame: pd.DataFrame, by: Sequence[str]) -> Estimate:
+# %% ../../nbs/protocols/intervals.ipynb #407c3d29
+def estimate(frame: pd.DataFrame, by: Sequence[str], digits: int = 2) -> Estimate:
     """The mean `value` for each combination of the `by` columns. NaN values are left out.
 
     `speaker` and `unit` name each row's clusters, and `weight` is its positive weight. Estimates to be
-    subtracted must share the categories of `speaker` and `unit`.
+    subtracted must share the categories of `speaker` and `unit`. `digits` are the decimals that are printed.
     """
     frame = frame[frame["value"].notna()]
     groups = frame.groupby(list(by), observed=True, dropna=False)
@@ -79,7 +82,7 @@ def estimate(frame: pd.DataFrame, by: Sequence[str]) -> Estimate:
     table = table.assign(
         value=mean, weight=total, speakers=np.diff(by_speaker.indptr), units=np.diff(by_unit.indptr)
     )
-    return Estimate(table, by_speaker, by_unit)
+    return Estimate(table, by_speaker, by_unit, min(NO_WIDTH, 10.0 ** -(digits + 1)))
 
 # %% ../../nbs/protocols/intervals.ipynb #6eb05b28
 def _design(speakers: ArrayLike, units: ArrayLike) -> tuple[NDArray[np.bool_], Floats]:
@@ -93,10 +96,10 @@ def _covariance(a: Estimate, b: Estimate, clustered: NDArray[np.bool_]) -> Float
     by_speaker, by_unit = (a.by_speaker * b.by_speaker).sum(axis=1), (a.by_unit * b.by_unit).sum(axis=1)
     return np.asarray(np.where(clustered, by_speaker, by_unit))
 
-# %% ../../nbs/protocols/intervals.ipynb #3e7646c3
-def with_width(low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
+# %% ../../nbs/protocols/intervals.ipynb #af57bef4
+def with_width(low: ArrayLike, high: ArrayLike, no_width: float = NO_WIDTH) -> tuple[Floats, Floats]:
     """The ends of intervals, NaN for those of no width."""
-    wide = np.subtract(high, low) > NO_WIDTH
+    wide = np.subtract(high, low) > no_width
     return np.where(wide, low, np.nan), np.where(wide, high, np.nan)
 
 
@@ -106,7 +109,7 @@ def _half_widths(means: Estimate) -> tuple[Floats, NDArray[np.bool_]]:
     (clustered, t), (never, t_of_units) = _design(speakers, units), _design(0 * speakers, units)
     half = t * np.sqrt(_covariance(means, means, clustered))
     of_units = t_of_units * np.sqrt(_covariance(means, means, never))
-    only_units_differ = (2 * half <= NO_WIDTH) & (2 * of_units > NO_WIDTH)
+    only_units_differ = (2 * half <= means.no_width) & (2 * of_units > means.no_width)
     return np.where(only_units_differ, of_units, half), clustered & ~only_units_differ
 
 
@@ -114,7 +117,7 @@ def intervals(means: Estimate, share: bool = False) -> pd.DataFrame:
     """The table with `low`, `high` and `over` (speakers or items). A share's interval is cut to [0, 1]."""
     table, (half, clustered) = means.table, _half_widths(means)
     value = table["value"].to_numpy()
-    low, high = with_width(value - half, value + half)
+    low, high = with_width(value - half, value + half, means.no_width)
     if share:
         exact = _TAIL ** (1 / table["units"].to_numpy())
         none, every = ((half == 0) & (value == end) for end in (0, 1))
@@ -122,15 +125,15 @@ def intervals(means: Estimate, share: bool = False) -> pd.DataFrame:
         high = np.select([none, every], [1 - exact, 1], high.clip(0, 1))
     return table.assign(low=low, high=high, over=np.where(clustered, "speakers", "items"))
 
-# %% ../../nbs/protocols/intervals.ipynb #e2d8de60
+# %% ../../nbs/protocols/intervals.ipynb #c0896b55
 def p_values(means: Estimate) -> Floats:
     """For each mean, the two-sided p of its being 0."""
     (half, clustered), table = _half_widths(means), means.table
     size, units = table["value"].abs().to_numpy(), table["units"].to_numpy()
     freedom = np.where(units > 1, np.where(clustered, table["speakers"], units) - 1, np.nan)
-    agree = 2 * half <= NO_WIDTH
+    agree = 2 * half <= means.no_width
     t = size * stdtrit(freedom, 1 - _TAIL) / np.where(agree, np.nan, half)
-    return np.where(agree, np.where(2 * size <= NO_WIDTH, 1, 2 * 0.5**units), 2 * stdtr(freedom, -t))
+    return np.where(agree, np.where(2 * size <= means.no_width, 1, 2 * 0.5**units), 2 * stdtr(freedom, -t))
 
 # %% ../../nbs/protocols/intervals.ipynb #31999c2d
 def mean_intervals(

@@ -54,7 +54,7 @@ def declare_own(settings: Settings) -> None:
     for label, entry in settings.metrics.items():
         _declare(label, *parse_metric(label, entry))
 
-# %% ../../nbs/protocols/own.ipynb #c5f1f071
+# %% ../../nbs/protocols/own.ipynb #6079aab6
 def _without_copies(scores: pd.DataFrame, values: pd.Series) -> pd.Series:
     real = scores["role"] != "output"
     first = values[~real].set_axis(scores["item"][~real])
@@ -65,7 +65,7 @@ def _without_copies(scores: pd.DataFrame, values: pd.Series) -> pd.Series:
 
 def _digits(values: pd.Series) -> int:
     typical = values.abs()[values != 0].median()
-    return int(np.clip(2 - np.floor(np.log10(typical)), 1, 6)) if typical > 0 else 2
+    return int(np.clip(2 - np.floor(np.log10(typical)), 1, 300)) if typical > 0 else 2
 
 
 def with_own_metrics(files: Sequence[pd.DataFrame], settings: Settings) -> list[pd.DataFrame]:
@@ -84,7 +84,7 @@ def with_own_metrics(files: Sequence[pd.DataFrame], settings: Settings) -> list[
             scores[name] = values if measured else _without_copies(scores, values)
         if having:
             digits = _digits(pd.concat([scores[name] for scores, _ in having]))
-            declare(replace(DECLARED[name], digits=digits))
+            declare(replace(DECLARED[name], digits=digits, tolerance=min(0.01, 10.0 ** (1 - digits))))
     return tables
 
 # %% ../../nbs/protocols/own.ipynb #77bf0b87

@@ -23,7 +23,7 @@ from .scales import Scale, one_scale, place_of, rungs_that_meet
 from .summary import standing, with_all_metrics, without_repeats_of_eit
 from ..settings import Settings
 
-# %% ../../nbs/protocols/paired.ipynb #6562df0f
+# %% ../../nbs/protocols/paired.ipynb #f130b32a
 _FIGURES = ["value", "low", "high", "n", "over"]
 
 
@@ -33,11 +33,11 @@ def _by_item(clips: Clips, rows: pd.DataFrame) -> Iterator[tuple[Metric, Measure
             yield DECLARED[observed.name], measured, observed.rows
 
 
-def _differences(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    means = estimate(pairs.assign(value=pairs["value"] - pairs["other_value"]), by)
+def _differences(metric: Metric, pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    means = estimate(pairs.assign(value=pairs["value"] - pairs["other_value"]), by, metric.digits)
     return intervals(means).assign(p=p_values(means))
 
-# %% ../../nbs/protocols/paired.ipynb #6589c445
+# %% ../../nbs/protocols/paired.ipynb #8fd1fdb3
 def compare_alphas(clips: Clips, by: Sequence[str] = ()) -> pd.DataFrame:
     """`between_alphas` for prepared clips."""
     tables, of_eit = [], [pair for scale in clips.scales.values() for pair in scale.eit_pairs]
@@ -49,7 +49,7 @@ def compare_alphas(clips: Clips, by: Sequence[str] = ()) -> pd.DataFrame:
             )
             pairs = own[~own["at"].isin(of_eit)].merge(other)
             if len(pairs := pairs[pairs["at"] != pairs["other"]]):
-                table = _differences(pairs, ["group", "at", "other"]).join(groups, on="group")
+                table = _differences(metric, pairs, ["group", "at", "other"]).join(groups, on="group")
                 tables.append(table.assign(metric=metric.name, ruler=measured.ruler))
     names = ["system", "slice", "metric", "ruler", "at", "other"]
     table = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=[*names, *_FIGURES, "p"])
@@ -99,7 +99,7 @@ def _sides(files: Sequence[Clips]) -> dict[tuple[str, str], dict[str, _Side]]:
                 found[metric.name, measured.ruler][system] = _Side(own, lost, scale)
     return found
 
-# %% ../../nbs/protocols/paired.ipynb #33a7fcfc
+# %% ../../nbs/protocols/paired.ipynb #0fd47be7
 def _meetings(metric: Metric, own: Scale, other: Scale) -> list[tuple[str, str]]:
     if metric.per_alpha and not one_scale([own, other]):
         return []
@@ -114,7 +114,7 @@ def _compare(metric: Metric, own: _Side, other: _Side) -> pd.DataFrame:
     theirs = other.rows[["at", "unit", "value"]].set_axis(["other_at", "unit", "other_value"], axis=1)
     places = pd.DataFrame(_meetings(metric, own.scale, other.scale), columns=["at", "other_at"])
     places = places.astype({"at": own.rows["at"].dtype, "other_at": theirs["other_at"].dtype})
-    table = _differences(own.rows.merge(places).merge(theirs), ["at", "other_at"])
+    table = _differences(metric, own.rows.merge(places).merge(theirs), ["at", "other_at"])
     table = table.astype({"at": "str", "other_at": "str"})
     return table.assign(
         lost=own.lost[table["at"]].to_numpy(), other_lost=other.lost[table["other_at"]].to_numpy()

@@ -47,9 +47,9 @@ log = logging.getLogger(__name__)
 COLUMNS = ["system", "slice", "metric", "ruler", "at", "value", "low", "high", "n", "over"]
 _KEYS = ["group", "at"]
 
-# %% ../../nbs/protocols/summary.ipynb #8f7933e2
+# %% ../../nbs/protocols/summary.ipynb #4df15815
 def _means(metric: Metric, rows: pd.DataFrame) -> pd.DataFrame:
-    table, (least, most) = intervals(estimate(rows, _KEYS), metric.share), metric.range
+    table, (least, most) = intervals(estimate(rows, _KEYS, metric.digits), metric.share), metric.range
     value = table["value"].to_numpy()
     return table.assign(
         low=np.maximum(table["low"].to_numpy(), value.clip(max=least)),

@@ -23,13 +23,20 @@ from markupsafe import Markup, escape
 from ..files import write_text
 from ..formats.table import write_table
 
-# %% ../../nbs/report/tables.ipynb #bc679ef3
+# %% ../../nbs/report/tables.ipynb #566423db
 NO_VALUE = "–"
 
 
 def number(value: float, digits: int = 2) -> str:
-    """A number as tables print it: a true minus sign, never −0, and a dash for NaN."""
-    return NO_VALUE if math.isnan(value) else f"{value:z,.{digits}f}".replace("-", "−")
+    """A number as tables print it: a true minus sign, never −0, and a dash for NaN.
+
+    Past six decimals, a column shares one power of ten, as in 1.23e−8 and 0.45e−8.
+    """
+    if math.isnan(value):
+        return NO_VALUE
+    if digits > 6:
+        return f"{number(value * 10 ** (digits - 2))}e−{digits - 2}"
+    return f"{value:z,.{digits}f}".replace("-", "−")
 
 
 @dataclass(frozen=True)

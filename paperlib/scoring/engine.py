@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'Key', 'FILE_NAME', 'Cache', 'open_cache', 'tasks_for', 'Engine']
 
-# %% ../../nbs/scoring/engine.ipynb #745cc337
+# %% ../../nbs/scoring/engine.ipynb #5f134741
 import json
 import logging
 import sqlite3
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ..audio import fingerprint, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import cache_dir
+from ..files import cache_dir, library_versions
 from ..progress import progress
 from ..rulers.base import SOURCE, Outcome, Ruler
 from .workers import Job, Task, cluster_results, local_results
@@ -102,7 +102,7 @@ def _is_settled(known: Mapping[Key, Outcome], key: Key) -> bool:
     """A ruler that broke may work next time, so that outcome is not final."""
     return key in known and not (isinstance(outcome := known[key], ClipError) and outcome.kind == "failed")
 
-# %% ../../nbs/scoring/engine.ipynb #51285afd
+# %% ../../nbs/scoring/engine.ipynb #8bb7b307
 @dataclass
 class Engine:
     """Measures clips. `fresh` ignores what is cached; `ray` is a cluster's address, or `local`."""
@@ -116,7 +116,7 @@ class Engine:
 
     def measure(self, rows: Sequence[Mapping[str, str]]) -> Iterator[dict[str, Outcome]]:
         """Each row's outcomes by column, in order. A row has `path`, and the rulers' contexts."""
-        self._signatures = [ruler.signature for ruler in self.rulers]
+        self._signatures = [f"{ruler.signature}|libraries:{library_versions()}" for ruler in self.rulers]
         files = ["path", *{SOURCE} & {ruler.context for ruler in self.rulers}]
         paths = dict.fromkeys(row[name] for name in files for row in rows if row[name] or name == "path")
         self._digests = {path: _digest(path) for path in paths}

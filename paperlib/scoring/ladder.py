@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'SIMILARITIES', 'with_anchors', 'score_ladder']
 
-# %% ../../nbs/scoring/ladder.ipynb #1346d4db
+# %% ../../nbs/scoring/ladder.ipynb #306ed6ac
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +22,7 @@ from paperlib.formats.scores import (
     column_of,
     holds_numbers,
     holds_text,
+    rounded,
     score_columns,
     set_aside,
 )
@@ -133,7 +134,7 @@ def _measured(rows: pd.DataFrame, engine: Engine) -> Iterator[dict[str, object]]
         similar = [column for column in SIMILARITIES if column in outcomes]
         yield _cells(outcomes | {each: _similarity(outcomes[each], against.get(each)) for each in similar})
 
-# %% ../../nbs/scoring/ladder.ipynb #eb373b5d
+# %% ../../nbs/scoring/ladder.ipynb #88fc65c3
 def score_ladder(
     ladder: pd.DataFrame,
     rulers: Sequence[Ruler],
@@ -154,7 +155,7 @@ def score_ladder(
     cells = pd.DataFrame(_measured(ordered, Engine(rulers, fresh, workers, ray)), ordered.index, columns)
     for name in columns:
         text = name == "error" or holds_text(name)
-        rows[name] = cells[name].fillna("").astype(str) if text else cells[name].astype(float).round(6)
+        rows[name] = cells[name].fillna("").astype(str) if text else rounded(cells[name])
     rows["error"] = rows["error"].mask(rows["error"].str.startswith("missing") & (reported != ""), reported)
     systems = ladder.attrs.get("signatures", {}).get("systems", {})
     rows.attrs = {"signatures": {"rulers": signatures(rulers), "systems": systems}}

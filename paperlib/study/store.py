@@ -7,7 +7,7 @@ __all__ = ['SUMS', 'NO_VALUE', 'ROW_KEY', 'project_root', 'project_settings', 't
            'keep_licensed_from_git', 'record_checksums', 'is_recorded', 'checksum_faults', 'recording_names',
            'portable', 'scores_path', 'save_scores', 'load_scores', 'stale', 'refuse_stale', 'caching_in', 'afresh']
 
-# %% ../../nbs/study/store.ipynb #d10eff43
+# %% ../../nbs/study/store.ipynb #209af01b
 import os
 import re
 import shutil
@@ -31,6 +31,7 @@ from paperlib.formats.scores import (
     write_scores,
 )
 from ..formats.table import folder_of, to_text
+from ..rulers.ra import SHIPPED
 from ..settings import CHOICES, Settings, load_settings
 
 # %% ../../nbs/study/store.ipynb #9cd990a9
@@ -110,11 +111,11 @@ def checksum_faults(folder: Path, tiers: Mapping[str, Tier] = TIERS) -> list[str
         *(f"{name} does not have its checksum" for name in sorted(changed)),
     ]
 
-# %% ../../nbs/study/store.ipynb #615fc651
+# %% ../../nbs/study/store.ipynb #95e8ba04
 _DECIMALS = {
     **dict.fromkeys(["loudness", "pitch", "pitch_range", "rate", "f0_rmse"], 2),
     **dict.fromkeys(["mos", "duration", "mcd"], 3),
-    **dict.fromkeys(["secs", "emotion_similarity", "ra_*", "emo_*"], 4),
+    **dict.fromkeys(["secs", "emotion_similarity", *SHIPPED, "emo_*"], 4),
 }
 NO_VALUE = "no_value"
 ROW_KEY = ["item", "role", "system", "alpha", "emotion"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'TEXT_SHARE', 'HEARD_SHARE', 'Check', 'compare_numbers', 'compare_texts', 'verify', 'conclusion']
 
-# %% ../../nbs/study/verify.ipynb #4e46b817
+# %% ../../nbs/study/verify.ipynb #5262c867
 import logging
 import secrets
 from collections.abc import Hashable, Iterator, Sequence
@@ -22,6 +22,7 @@ from ..errors import PaperlibError
 from ..formats.scores import holds_text, score_columns
 from ..formats.table import to_text
 from ..protocols.metrics import tolerance_of
+from ..protocols.own import with_own_metrics
 from ..settings import Settings
 from paperlib.study.measure import (
     DECODED_COLUMNS,
@@ -60,7 +61,7 @@ def _checked(tier: str, check: str, faults: Sequence[str], otherwise: str) -> Ch
     detail = "; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3)
     return Check(tier, check, "failed" if faults else "passed", detail or otherwise)
 
-# %% ../../nbs/study/verify.ipynb #f2f5d6f0
+# %% ../../nbs/study/verify.ipynb #e5b92aa3
 def _name(rows: pd.DataFrame) -> pd.Series:
     alpha = (" at alpha " + to_text(rows["alpha"])).where(rows["alpha"].notna(), "")
     return rows["item"] + " (" + (rows["system"] + alpha).where(rows["role"] == "output", rows["role"]) + ")"
@@ -72,10 +73,10 @@ def compare_numbers(column: str, stored: pd.Series, again: pd.Series) -> tuple[l
     off = (gap.abs() > tolerance) | (stored.isna() != again.isna())
     faults = [f"{clip} is stored as {stored[clip]:g} and measures {again[clip]:g}" for clip in off.index[off]]
     if abs(gap.mean()) > tolerance / 4:
-        faults.insert(0, f"stored scores are off by {gap.mean():+.4f} on average (limit {tolerance / 4:g})")
-    return faults, f"{gap.count()} clips, largest difference {gap.abs().max():.4f} (limit {tolerance:g})"
+        faults.insert(0, f"stored scores are off by {gap.mean():+.2g} on average (limit {tolerance / 4:g})")
+    return faults, f"{gap.count()} clips, largest difference {gap.abs().max():.2g} (limit {tolerance:g})"
 
-# %% ../../nbs/study/verify.ipynb #a32ce07a
+# %% ../../nbs/study/verify.ipynb #e1f2aeb0
 TEXT_SHARE, HEARD_SHARE = 0.05, 0.02
 
 
@@ -93,6 +94,7 @@ def compare_texts(
 
 
 def _compare(experiment: Experiment, stored: pd.DataFrame, again: pd.DataFrame) -> Iterator[Check]:
+    with_own_metrics([stored], experiment.settings)  # their tolerances follow their scales
     stored = again[ROW_KEY].merge(stored, how="left").fillna({"error": "not stored"})
     stored.index = again.index = _name(again) + " " + again["emotion"]
     tier, failures = experiment.tier.id, stored.index[(stored["error"] == "") != (again["error"] == "")]

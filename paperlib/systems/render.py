@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'UNREADABLE', 'item_facts', 'empty_ladder', 'source_fingerprint', 'ClipFolder', 'render']
 
-# %% ../../nbs/systems/render.ipynb #8147e515
+# %% ../../nbs/systems/render.ipynb #eb11050d
 import filecmp
 import hashlib
 import io
@@ -22,7 +22,7 @@ import soundfile
 
 from ..audio import RATE, check_speech, fingerprint, load, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, replacing
+from ..files import Destination, cache_dir, library_versions, replacing
 from ..formats.items import clean_items
 from ..formats.ladder import clean_ladder
 from ..formats.scores import score_columns, set_aside
@@ -52,7 +52,7 @@ def empty_ladder(name: str, items: pd.DataFrame, alphas: Sequence[float]) -> pd.
         raise PaperlibError(f"that makes more than the limit of {MAX_ROWS:,} clips; split the items")
     return item_facts(items).merge(rungs, how="cross").assign(system=name)
 
-# %% ../../nbs/systems/render.ipynb #446a64cc
+# %% ../../nbs/systems/render.ipynb #d4a7a4ae
 UNREADABLE = "unreadable"  # nothing is ever stored under it, and converting names the cause
 
 
@@ -69,7 +69,8 @@ def _cached_paths(signature: str, ladder: pd.DataFrame) -> list[str]:
     folder = cache_dir() / "audio"
     facts = zip(ladder["source"], ladder["emotion"], ladder["alpha"], strict=True)
     keys = (
-        repr((signature, fingerprints[source], emotion, float(alpha))) for source, emotion, alpha in facts
+        repr((signature, library_versions(), fingerprints[source], emotion, float(alpha)))
+        for source, emotion, alpha in facts
     )
     digests = (hashlib.sha256(key.encode()).hexdigest() for key in keys)
     return [str(folder / digest[:2] / f"{digest[2:32]}.wav") for digest in digests]

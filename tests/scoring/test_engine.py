@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from helpers.encoded import encoded, sweep, with_size, written
 from helpers.toy_scoring import Fatal, Peak, Unloadable, tone, tone_ladder
 
 from paperlib import audio
 from paperlib.errors import PaperlibError
-from paperlib.files import cache_dir, sha256
+from paperlib.files import cache_dir
 from paperlib.rulers.base import Loudness
 from paperlib.scoring.engine import FILE_NAME, Engine, open_cache
 from paperlib.scoring.ladder import score_ladder
@@ -131,27 +130,12 @@ def test_a_ruler_that_breaks_costs_one_cell_and_is_tried_again(tmp_path, peak, m
     assert (score_ladder(ladder, [peak, Loudness()])["error"] == "").all()
 
 
-def test_what_the_first_decoder_measured_is_served_only_for_a_file_that_it_read_alike(tmp_path):
-    wav = written(sweep())
-    files = {
-        "plain.wav": wav,
-        "plain.flac": encoded("flac", sweep()),
-        "joined.wav": wav + wav,
-        "zero.wav": with_size(wav, 0),
-        "inverted.wav": written(np.column_stack([sweep(), -sweep()])),
-        "scaled.wav": written(32768 * sweep(), subtype="FLOAT"),
-        "piped.flac": encoded("flac", sweep(), piped=True),
-        "piped.mp3": encoded("mp3", sweep(), piped=True),
-        "cut.wav": wav[:-1000],
-    }
-    with open_cache(cache_dir()) as cache:
-        for name, data in files.items():
-            (tmp_path / name).write_bytes(data)
-            cache.put(sha256(tmp_path / name), {(Loudness().signature, ""): -99.0})
-    outcomes = Engine([Loudness()]).measure([{"path": str(tmp_path / name)} for name in files])
-    *levels, cut = (outcome["loudness"] for outcome in outcomes)
-    assert levels == pytest.approx([-99] * 2 + [audio.loudness(sweep())] * 6, abs=0.6)
-    assert "cut short" in str(cut)
+def test_another_version_of_a_library_measures_again(tmp_path, peak, monkeypatch):
+    ladder = tone_ladder(tmp_path, 1)
+    score_ladder(ladder, [peak])
+    monkeypatch.setattr("paperlib.scoring.engine.library_versions", lambda: "newer")
+    score_ladder(ladder, [peak])
+    assert len(peak.events("measure")) == 10
 
 
 def test_a_large_file_past_the_limit_goes_to_no_worker(tmp_path, monkeypatch):
