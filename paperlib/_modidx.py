@@ -430,6 +430,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'paperlib.files.segment_path': ('files.html#segment_path', 'paperlib/files.py'),
                                 'paperlib.files.sha256': ('files.html#sha256', 'paperlib/files.py'),
                                 'paperlib.files.starts_with': ('files.html#starts_with', 'paperlib/files.py'),
+                                'paperlib.files.stem_of': ('files.html#stem_of', 'paperlib/files.py'),
                                 'paperlib.files.write_text': ('files.html#write_text', 'paperlib/files.py')},
             'paperlib.formats.items': { 'paperlib.formats.items._languages': ('formats/items.html#_languages', 'paperlib/formats/items.py'),
                                         'paperlib.formats.items._with_prompts': ( 'formats/items.html#_with_prompts',

@@ -532,7 +532,7 @@ def save(path: Path | str, wave: Wave) -> None:
     with replacing(path) as scratch:
         soundfile.write(scratch, np.clip(wave, -1, 1), RATE)
 
-# %% ../nbs/audio.ipynb #49e1c879
+# %% ../nbs/audio.ipynb #fd4624c0
 READING = 2
 
 
@@ -546,9 +546,12 @@ def read_clip(path: Path | str) -> bytes:
 
 
 def clip_sha256(path: Path | str) -> str:
-    """The SHA-256 of a clip's bytes, in hex. Raises `ClipError` if it is missing."""
-    with open_clip(path) as file:
-        return hashlib.sha256(file.read()).hexdigest()
+    """The SHA-256 of a clip's bytes, in hex, or "" if there is no such clip."""
+    with suppress(ClipError, OSError):
+        if file_of(path).is_file():
+            with open_clip(path) as file:
+                return hashlib.sha256(file.read()).hexdigest()
+    return ""
 
 
 def fingerprint(data: bytes) -> str:

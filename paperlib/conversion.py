@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'MANIFEST', 'SHARED', 'earlier_ladder', 'items_for', 'convert']
 
-# %% ../nbs/conversion.ipynb #cf7d9c81
+# %% ../nbs/conversion.ipynb #b93b08ef
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +16,7 @@ from typing import Any
 import pandas as pd
 
 from .errors import PaperlibError
+from .files import file_of, stem_of
 from .formats.items import canonical_emotion, clean_items
 from .formats.ladder import COLUMNS, read_ladder, write_ladder
 from .formats.table import to_text
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 MANIFEST = "manifest.csv"
 SHARED = ("source", "neutral", "text", "neutral_text", "speaker", "language", "level")  # by an item's rows
 
-# %% ../nbs/conversion.ipynb #7fbaef7c
+# %% ../nbs/conversion.ipynb #ef421ffd
 def earlier_ladder(out: Path | str) -> pd.DataFrame:
     """The ladder that earlier runs left in `out`. Any other `manifest.csv` is refused."""
     path = Path(out, MANIFEST)
@@ -57,7 +58,11 @@ def _numbered(stem: str) -> Iterator[str]:
 def _is_same(row: dict[Any, Any], source: Path, emotion: str) -> bool:
     """Whether a row is of this recording. After a move its path may lead nowhere, but its hash fits."""
     listed, stored = Path(row["source"]), row["source_fingerprint"]
-    moved = not listed.exists() and source.exists() and stored == source_fingerprint(str(source))
+    moved = (
+        not file_of(listed).exists()
+        and file_of(source).exists()
+        and stored == source_fingerprint(str(source))
+    )
     return bool(row["emotion"] == emotion and (moved or listed.resolve() == source.resolve()))
 
 
@@ -95,7 +100,7 @@ def items_for(audio: Iterable[Path | str], emotion: str, out: Path | str, **fact
             raise PaperlibError(f"{path} is a folder; name its recordings, as in {path / '*.wav'}")
         paths.setdefault(path.resolve(), path)
     sources = [str(path) for path in paths.values()]
-    names = _named([(Path(source).stem.strip(), source, emotion) for source in sources], earlier)
+    names = _named([(stem_of(source).strip(), source, emotion) for source in sources], earlier)
     items = pd.DataFrame({"item": names, "source": sources, "emotion": emotion, **facts})
     return clean_items(_filled(items, earlier, ["item"], ["language"]))
 

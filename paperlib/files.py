@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SEGMENT', 'LIBRARIES', 'RECORD', 'data_dir', 'cache_dir', 'package_data', 'sha256', 'segment_path', 'file_of',
-           'library_versions', 'replacing', 'write_text', 'starts_with', 'Destination']
+           'stem_of', 'library_versions', 'replacing', 'write_text', 'starts_with', 'Destination']
 
 # %% ../nbs/files.ipynb #34ab9fb3
 import hashlib
@@ -45,7 +45,7 @@ def sha256(path: Path | str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
-# %% ../nbs/files.ipynb #20af5c55
+# %% ../nbs/files.ipynb #861ba931
 SEGMENT = re.compile(r"#t=(\d+(?:\.\d+)?)(?:,(\d+(?:\.\d+)?))?$")
 
 
@@ -58,6 +58,12 @@ def segment_path(file: str, start: float, end: float | None = None) -> str:
 def file_of(clip: Path | str) -> Path:
     """The file that holds a clip."""
     return Path(SEGMENT.sub("", str(clip)))
+
+
+def stem_of(clip: Path | str) -> str:
+    """A clip's name: its file's without the suffix, and for a segment, its start."""
+    times = SEGMENT.search(str(clip))
+    return file_of(clip).stem + (f"_{times[1]}" if times else "")
 
 # %% ../nbs/files.ipynb #8d188003
 LIBRARIES = [

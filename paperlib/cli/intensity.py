@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'configure_evaluate', 'conclude', 'run_evaluate', 'configure_report', 'run_report']
 
-# %% ../../nbs/cli/intensity.ipynb #92158162
+# %% ../../nbs/cli/intensity.ipynb #25e57594
 import argparse
 import logging
 import os
@@ -28,9 +28,9 @@ from paperlib.cli.main import (
 )
 from ..errors import PaperlibError
 from ..formats.items import read_items
-from ..formats.ladder import COLUMNS, REQUIRED, read_ladder
+from ..formats.ladder import ladder_rows, read_ladder
 from ..formats.scores import read_scores
-from ..formats.table import column_name, naming, read_rows, suggest
+from ..formats.table import column_name, naming, suggest
 from ..protocols.clips import DEFAULT_SLICES
 from ..protocols.own import check_own_columns, declare_own
 from ..rulers.profiles import make_rulers, signatures
@@ -77,7 +77,7 @@ def _system(entry: str, settings: Settings) -> tuple[str, str, Path]:
         raise PaperlibError(f"{entry!r} is no system. Write NAME=SPEC, or one of: {', '.join(known)}.")
     return entry[:equals], entry[equals + 1 :], Path.cwd()
 
-# %% ../../nbs/cli/intensity.ipynb #5bf8942f
+# %% ../../nbs/cli/intensity.ipynb #0a9e50e8
 def _test_items(path: Path) -> pd.DataFrame:
     items = read_items(path)
     held_out = items[~items["split"].isin(["train", "evaluation"])]
@@ -96,7 +96,7 @@ def _ladder(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
             raise PaperlibError("--alpha and --tier go with --system; a ladder brings its own alphas.")
         if settings.metrics:
             with naming(args.manifest):  # here the rows still have the file's numbers
-                check_own_columns(read_rows(args.manifest, REQUIRED, COLUMNS), settings)
+                check_own_columns(ladder_rows(args.manifest), settings)
         return first_items(read_ladder(args.manifest, settings.levels), args.limit)
     names, specs, roots = zip(*(_system(entry, settings) for entry in args.system), strict=True)
     if len(set(names)) < len(names):

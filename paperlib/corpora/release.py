@@ -7,7 +7,7 @@ __all__ = ['log', 'CLIPS', 'RECORDINGS', 'files_under', 'say', 'clips_by_stem', 
            'without_bad_pairs', 'with_hashes', 'freeze', 'read_list', 'resolve', 'leaked_clips', 'refuse_leaks',
            'overlap']
 
-# %% ../../nbs/corpora/release.ipynb #e4f040f7
+# %% ../../nbs/corpora/release.ipynb #6beb0e82
 import hashlib
 import logging
 import os
@@ -23,6 +23,7 @@ import pandas as pd
 
 from ..audio import SUFFIXES, Wave, check_speech, load
 from ..errors import ClipError, PaperlibError
+from ..files import file_of, stem_of
 from ..formats.items import COLUMNS, canonical_split, clean_items, refuse_empty, refuse_repeats
 from ..formats.table import absolute_path, convert_each, folder_of, naming, read_rows
 from ..text import normalise
@@ -167,18 +168,18 @@ def read_list(path: Path, split: str) -> pd.DataFrame:
     paths = {clip: [absolute_path(name, folder) for name in rows[clip]] for clip in CLIPS if clip in rows}
     return rows.assign(split=split, **paths).reset_index(drop=True)
 
-# %% ../../nbs/corpora/release.ipynb #2aa72c72
+# %% ../../nbs/corpora/release.ipynb #a0f5c151
 def resolve(listed: pd.DataFrame, corpus: pd.DataFrame) -> pd.DataFrame:
     """The clean items of a list, with paths and any empty cells from a loader's items."""
-    clips = {Path(path).stem: path for clip in CLIPS for path in corpus[clip] if path}
+    clips = {stem_of(path): path for clip in CLIPS for path in corpus[clip] if path}
     known = {row["item"]: row for row in corpus.to_dict("records")}
     rows, unknown = [], []
     for cells in listed.to_dict("records"):
-        stem = Path(cells.get("source") or cells["item"]).stem
+        stem = stem_of(cells.get("source") or cells["item"])
         row = known.get(stem, {}) | {name: cell for name, cell in cells.items() if cell}
         for clip in CLIPS:
-            if clip in row and not Path(row[clip]).is_file():
-                row[clip] = clips.get(Path(row[clip]).stem, row[clip])
+            if clip in row and not file_of(row[clip]).is_file():
+                row[clip] = clips.get(stem_of(row[clip]), row[clip])
         if row.get("source") and row.get("emotion"):
             rows.append(row)
         else:
@@ -186,7 +187,7 @@ def resolve(listed: pd.DataFrame, corpus: pd.DataFrame) -> pd.DataFrame:
     say("Listed items that this copy of the corpus lacks", unknown)
     return clean_items(pd.DataFrame(rows).fillna("")) if rows else corpus[:0]
 
-# %% ../../nbs/corpora/release.ipynb #e2936a49
+# %% ../../nbs/corpora/release.ipynb #02165a20
 def _clips(items: pd.DataFrame) -> set[tuple[str, str]]:
     pairs = (pair for clip in CLIPS for pair in zip(items[clip], items[f"{clip}_hash"], strict=True))
     return {(path, digest) for path, digest in pairs if path}
@@ -194,8 +195,8 @@ def _clips(items: pd.DataFrame) -> set[tuple[str, str]]:
 
 def leaked_clips(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
     """The paths of the clips of `test` that are in `train`. Both have their hashes."""
-    seen = {mark for path, digest in _clips(train) for mark in (Path(path).stem, digest)} - {""}
-    return sorted({path for path, digest in _clips(test) if Path(path).stem in seen or digest in seen})
+    seen = {mark for path, digest in _clips(train) for mark in (stem_of(path), digest)} - {""}
+    return sorted({path for path, digest in _clips(test) if stem_of(path) in seen or digest in seen})
 
 
 def refuse_leaks(tier: str, train: pd.DataFrame, test: pd.DataFrame) -> None:

@@ -6,7 +6,7 @@
 __all__ = ['log', 'STARTS', 'ENDS', 'NEMO_PATH', 'UNSPECIFIED', 'FILE_NAME', 'with_segments', 'from_nemo', 'from_seed',
            'read_manifest']
 
-# %% ../../nbs/formats/other_tools.ipynb #17dd2d41
+# %% ../../nbs/formats/other_tools.ipynb #9455b7ea
 import logging
 import posixpath
 import re
@@ -16,7 +16,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import PaperlibError
-from ..files import SEGMENT, segment_path
+from ..files import SEGMENT, segment_path, stem_of
 from paperlib.formats.table import (
     check_columns,
     column_name,
@@ -76,19 +76,18 @@ def with_segments(rows: pd.DataFrame, clip: str, paths: Sequence[str] = ()) -> p
         rows = _with_times_in_path(rows, name, f"{name}_")
     return rows
 
-# %% ../../nbs/formats/other_tools.ipynb #7e1f3e66
+# %% ../../nbs/formats/other_tools.ipynb #e1cee7d1
 NEMO_PATH = "audio_filepath"
 UNSPECIFIED = "unspecified"
 
 
 def _item_ids(clips: pd.Series) -> list[str]:
-    files = [posixpath.splitext(SEGMENT.sub("", clip).replace("\\", "/"))[0] for clip in clips]
-    names = [posixpath.basename(file) for file in files]
-    if len(set(names)) < len(set(files)):
-        shared = posixpath.commonprefix(files).rfind("/") + 1
-        names = [file[shared:] for file in files]
-    times = map(SEGMENT.search, clips)
-    return [f"{name}_{time[1]}" if time else name for name, time in zip(names, times, strict=True)]
+    paths = [clip.replace("\\", "/") for clip in clips]
+    names = [stem_of(path) for path in paths]
+    if len(set(names)) == len(names):
+        return names
+    shared = posixpath.commonprefix(paths).rfind("/") + 1
+    return [path[shared : path.rfind("/") + 1] + stem_of(path) for path in paths]
 
 
 def from_nemo(frame: pd.DataFrame, clip: str) -> pd.DataFrame:

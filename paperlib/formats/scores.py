@@ -8,7 +8,7 @@ __all__ = ['FORMAT', 'REQUIRED', 'ASIDE', 'SCORE_COLUMNS', 'MAX_SCORE_ROWS', 'Si
            'clean_scores', 'rounded', 'signatures_path', 'is_as_evaluated', 'holds_signatures', 'read_scores',
            'write_scores']
 
-# %% ../../nbs/formats/scores.ipynb #a204409f
+# %% ../../nbs/formats/scores.ipynb #90f302e0
 import hashlib
 import json
 import logging
@@ -23,6 +23,7 @@ from ..errors import PaperlibError
 from ..files import replacing, write_text
 from . import ladder
 from .items import canonical_emotion, refuse_repeats, with_columns
+from .other_tools import with_segments
 from paperlib.formats.table import (
     MAX_ROWS,
     column_name,
@@ -240,12 +241,15 @@ def holds_signatures(path: Path) -> bool:
     """Whether a file is a signatures file of ours."""
     return bool(_stored_signatures(path)["checksums"])
 
-# %% ../../nbs/formats/scores.ipynb #8600bfe1
+# %% ../../nbs/formats/scores.ipynb #633fb0cd
 def read_scores(path: Path | str, levels: Sequence[str] = ()) -> pd.DataFrame:
     """The clean scores in a file. Without a signatures file beside it, `attrs` name no ruler."""
     with naming(path):
         named = [name for name in SCORE_COLUMNS if "*" not in name]
         rows = read_rows(path, REQUIRED, [*ladder.COLUMNS, *named, "error"], MAX_SCORE_ROWS)
+        evaluated = signatures_path(path).exists() or f"{ASIDE}duration" in rows
+        if "path" in rows and not evaluated:  # else `path` is what was scored, and `duration` is a score
+            rows = with_segments(rows, "path")
         scores = clean_scores(rows, folder_of(path), levels)
     if signatures_path(path).exists():
         scores.attrs["signatures"] = _signatures_for(scores, signatures_path(path))

@@ -7,7 +7,7 @@ __all__ = ['Line', 'Part', 'TASKS', 'FORMAT', 'MAX_BYTES', 'MAX_INSTRUCTION', 'U
            'read_lines', 'write_lines', 'is_list_like', 'language_of', 'to_trials', 'check_unique', 'read_trials',
            'by_judge', 'applies', 'merge_lines', 'check_output', 'read_earlier']
 
-# %% ../../nbs/instruct/lines.ipynb #30eb72e0
+# %% ../../nbs/instruct/lines.ipynb #e8bf13c5
 import copy
 import json
 import os
@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..audio import clip_sha256
 from ..errors import PaperlibError
-from ..files import sha256, write_text
+from ..files import file_of, write_text
 from ..formats.scores import sign
 from ..formats.table import absolute_path, naming, read_text
 from .request import truth
@@ -202,14 +203,14 @@ def _by_id(lines: Sequence[Line]) -> dict[object, Line]:
 def _has_verdict(part: Part) -> bool:
     return part.get("gemini_score") is not None
 
-# %% ../../nbs/instruct/lines.ipynb #709e1f5b
+# %% ../../nbs/instruct/lines.ipynb #329a3909
 def applies(earlier: Part, part: Part) -> bool:
     """Whether `earlier` was judged with the instruction and the clip that `part` has now."""
     digest, path = earlier.get("judge", {}).get("audio"), clip_path(part)
     if earlier.get("instruction") != part.get("instruction"):
         return False
-    if digest and os.access(path, os.R_OK) and Path(path).is_file():
-        return sha256(path).startswith(str(digest))
+    if digest and (found := clip_sha256(path)):
+        return found.startswith(str(digest))
     return clip_path(earlier) == path
 
 # %% ../../nbs/instruct/lines.ipynb #727f014d
@@ -255,12 +256,12 @@ def merge_lines(
             fates.update(_merge_part(part, before.get(task, {}), task in asked))
     return list(merged.values()), fates
 
-# %% ../../nbs/instruct/lines.ipynb #f212c4e5
+# %% ../../nbs/instruct/lines.ipynb #6c14c011
 def check_output(output: Path, inputs: Iterable[Path | str | None]) -> None:
     """Refuse an output file that is a folder or a device, or is one of `inputs` under any name."""
     if output.exists() and not output.is_file():
         raise PaperlibError(f"{output} is a folder or a device; name a file to write.")
-    existing = (each for each in inputs if each and os.access(each, os.F_OK))
+    existing = (file_of(each) for each in inputs if each and os.access(file_of(each), os.F_OK))
     if output.exists() and any(map(output.samefile, existing)):
         raise PaperlibError(f"{output} is also an input, and would be overwritten; name another file.")
 

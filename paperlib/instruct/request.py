@@ -7,7 +7,7 @@ __all__ = ['log', 'MIME_TYPES', 'ATTRIBUTES', 'FINDINGS', 'PLACEHOLDER', 'OFFICI
            'as_wav', 'Clip', 'inspect_clip', 'Question', 'Tokens', 'Reply', 'json_objects', 'json_object', 'Verdict',
            'truth', 'read_verdict', 'Rubric', 'load_rubric']
 
-# %% ../../nbs/instruct/request.ipynb #2bb7d5e4
+# %% ../../nbs/instruct/request.ipynb #9830d693
 import hashlib
 import io
 import json
@@ -23,7 +23,7 @@ import soundfile
 
 from .. import audio
 from ..errors import ClipError, PaperlibError
-from ..files import package_data, sha256
+from ..files import SEGMENT, package_data
 from ..formats.table import naming, read_text
 
 log = logging.getLogger(__name__)
@@ -76,16 +76,17 @@ class Clip:
             raise ClipError("changed", f"{self.path.name} was rewritten during the run")
         return as_wav(audio.decode(io.BytesIO(data))) if self.converted else data
 
-# %% ../../nbs/instruct/request.ipynb #9920a9b7
+# %% ../../nbs/instruct/request.ipynb #94c2e868
 def inspect_clip(path: Path | str) -> Clip:
     """Check and hash a clip. Raises `ClipError` if it is missing, corrupt or too long."""
     with audio.open_clip(path) as file:
         sound = audio.read_sound(file)
     if not (seconds := len(sound.wave) / audio.RATE):
         raise ClipError("corrupt", "the file holds no samples")
-    if sound.mended or sound.container not in MIME_TYPES:
-        return Clip(Path(path), sha256(path), "audio/wav", seconds, len(as_wav(sound.wave)), converted=True)
-    return Clip(Path(path), sha256(path), MIME_TYPES[sound.container], seconds, Path(path).stat().st_size)
+    digest = audio.clip_sha256(path)
+    if sound.mended or sound.container not in MIME_TYPES or SEGMENT.search(str(path)):
+        return Clip(Path(path), digest, "audio/wav", seconds, len(as_wav(sound.wave)), converted=True)
+    return Clip(Path(path), digest, MIME_TYPES[sound.container], seconds, Path(path).stat().st_size)
 
 # %% ../../nbs/instruct/request.ipynb #171ddd63
 @dataclass(frozen=True)

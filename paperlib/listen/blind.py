@@ -6,7 +6,7 @@
 __all__ = ['log', 'FORMAT', 'MAX_SECONDS', 'MAX_BYTES', 'EQUAL_DBFS', 'LONG_SILENCE', 'Key', 'alias', 'blind', 'check_sound',
            'published_wave', 'write_key', 'only_object', 'reading', 'read_key']
 
-# %% ../../nbs/listen/blind.ipynb #6318bf8e
+# %% ../../nbs/listen/blind.ipynb #7cd682f8
 import hashlib
 import hmac
 import json
@@ -25,7 +25,7 @@ import pandas as pd
 from .. import audio
 from ..audio import RATE, Wave
 from ..errors import ClipError, PaperlibError
-from ..files import sha256, write_text
+from ..files import write_text
 from ..formats.table import naming, read_text
 from .trials import COLUMNS, KINDS
 
@@ -63,7 +63,7 @@ def alias(secret: bytes, *parts: object) -> str:
     """A name that says nothing of `parts` to anyone without the secret."""
     return hmac.new(secret, "/".join(map(str, parts)).encode(), "sha256").hexdigest()[:16]
 
-# %% ../../nbs/listen/blind.ipynb #4ddc86fe
+# %% ../../nbs/listen/blind.ipynb #11c4442e
 def _lengths(paths: "pd.Series[str]") -> "pd.Series[int]":
     """Each clip's samples. A test can't do without a clip, so one that can't be played is an error."""
     lengths, failures = {}, []
@@ -90,7 +90,7 @@ def blind(trials: pd.DataFrame, site: Path, equal_loudness: bool = False) -> Key
             f"Clips are padded to one length, so half end in {silence:.0f} s of silence or more. "
             f"The longest is {trials.path[lengths.idxmax()]}: without its item, the test is shorter."
         )
-    trials = trials.assign(sha256=trials.path.map(sha256))
+    trials = trials.assign(sha256=trials.path.map(audio.clip_sha256))
     design = trials.drop(columns="path").assign(equal_loudness=equal_loudness, format=FORMAT)
     secret = hashlib.sha256(design.to_json(orient="values").encode()).digest()
     named = trials.assign(

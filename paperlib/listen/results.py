@@ -7,17 +7,16 @@ __all__ = ['QUESTION', 'VOTE', 'CLIP', 'ONE_ANSWER', 'HEARD', 'MOS', 'RATERS', '
            'mean_scores', 'differences', 'followed', 'agreement', 'Results', 'screening_notes', 'unblinded',
            'automatic', 'model_name', 'score_test']
 
-# %% ../../nbs/listen/results.ipynb #001fd02d
+# %% ../../nbs/listen/results.ipynb #e6bd7a4e
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..audio import clip_sha256
 from ..errors import PaperlibError
-from ..files import sha256
 from ..instruct.exam import score_exam
 from ..instruct.lines import by_judge
 from .answers import ANSWER_COLUMNS, MAX_FAILED, lost_note, screen
@@ -237,7 +236,7 @@ def unblinded(answers: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
         chosen["chosen_system"] = clips.system
     return answers.merge(facts).merge(pd.DataFrame(chosen), how="left")
 
-# %% ../../nbs/listen/results.ipynb #f6e3fba5
+# %% ../../nbs/listen/results.ipynb #de4c58c2
 def _with_scores(
     scores: pd.DataFrame, trials: pd.DataFrame, columns: list[str], notes: list[str]
 ) -> pd.DataFrame:
@@ -254,7 +253,7 @@ def _with_scores(
         lack = f"The scores lack {absent} of the test's {len(unique)} clips"
         notes.append(f"{lack}; rulers skip their trials.")
     files = unique[["scored", "sha256"]].dropna().to_numpy()
-    if other := sum(Path(path).is_file() and sha256(path) != digest for path, digest in files):
+    if other := sum(clip_sha256(path) not in ("", digest) for path, digest in files):
         problem = f"{other} files named in the scores are not the audio that listeners heard."
         notes.append(f"{problem} Are these its scores?")
     return clips

@@ -6,7 +6,7 @@
 __all__ = ['ALPHAS', 'RULERS', 'LABELS', 'NEUTRAL_SAMPLE', 'CHANGES', 'real_ladders', 'real_scores', 'swapped', 'with_effects',
            'fake_scores', 'judged', 'fakes_table', 'on_fakes']
 
-# %% ../../nbs/paper/fakes.ipynb #1560f6e9
+# %% ../../nbs/paper/fakes.ipynb #c1508896
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from scipy.io import wavfile
 
 from ..audio import RATE, load
 from ..corpora.catalogue import Tier
+from ..files import stem_of
 from ..formats.scores import clean_scores, sign
 from .part import Sentence, sentence
 from .results import listed
@@ -104,7 +105,7 @@ def with_effects(neutral: pd.DataFrame, folder: Path) -> Iterator[dict[str, obje
                     rung | {"item": f"{name} {effect} as {label}", "emotion": label} for label in LABELS
                 )
 
-# %% ../../nbs/paper/fakes.ipynb #e87a39c3
+# %% ../../nbs/paper/fakes.ipynb #f3ecd29e
 def _tiers(settings: Settings) -> list[Tier]:
     return [tier for tier in settings.tiers.values() if tier.levelled and tier.corpus]
 
@@ -127,7 +128,7 @@ def _ladder(rungs: pd.DataFrame, folder: Path) -> pd.DataFrame:
     parts = []
     for tier, own in rungs.groupby("tier"):
         neutral = own[own["alpha"] == 0].drop_duplicates("path")
-        neutral = neutral.assign(item=[Path(path).stem for path in neutral["path"]], emotion="neutral")
+        neutral = neutral.assign(item=[stem_of(path) for path in neutral["path"]], emotion="neutral")
         sample = neutral[neutral["item"].isin(sample_order(neutral, SEED)[:NEUTRAL_SAMPLE])]
         fakes = pd.concat([swapped(own.drop(columns="tier")), pd.DataFrame(with_effects(sample, folder))])
         parts.append(fakes.assign(system=f"{tier} " + fakes["system"]))

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['WORST', 'MOST_LADDERS', 'MOST_CLIPS', 'MOST_SECONDS', 'MOST_BYTES', 'worst_first', 'examples']
 
-# %% ../../nbs/report/examples.ipynb #1adbd88e
+# %% ../../nbs/report/examples.ipynb #1cbd8cc3
 import io
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from markupsafe import Markup
 
 from .. import audio
 from ..errors import ClipError
+from ..files import file_of
 from ..protocols.clips import NEUTRAL, OUTPUT, Clips
 from ..protocols.metrics import DECLARED, LABELS, main_metrics
 from ..protocols.ranking import ordered
@@ -90,7 +90,7 @@ def _chosen(clips: Clips, outputs: pd.DataFrame) -> Iterator[tuple[int, str, str
         merits = [*_merits(ladders.iloc[position]), *[tally] * (kind == "typical")]
         yield ladders.index[position], kind, " · ".join(merits)
 
-# %% ../../nbs/report/examples.ipynb #e9b0e6a3
+# %% ../../nbs/report/examples.ipynb #7cc5e659
 class _Sounds:
     """Clips as data URIs, while the page has room for them."""
 
@@ -108,7 +108,7 @@ class _Sounds:
 
 def _encoded(path: str) -> tuple[str, str]:
     try:
-        wave = audio.load(path) if Path(path).is_file() else None
+        wave = audio.load(path) if file_of(path).is_file() else None
     except (ClipError, OSError):
         return "", "the file can't be played"
     if wave is None or not len(wave):

@@ -9,7 +9,7 @@ __all__ = ['log', 'AUGMENTATIONS', 'MIN_CLIPS', 'Mask', 'LIMIT', 'SOFTNESS', 'De
            'training_clips', 'require_enough', 'rated', 'partners', 'features_of', 'training_set', 'train_ranker',
            'train_emotion']
 
-# %% ../../nbs/rulers/training.ipynb #89b0850e
+# %% ../../nbs/rulers/training.ipynb #45a380be
 import hashlib
 import logging
 import os
@@ -29,7 +29,7 @@ from tqdm import tqdm
 
 from ..audio import RATE, SUFFIXES, Wave, check_speech, load, loudness, world_vocoder
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, replacing
+from ..files import Destination, cache_dir, file_of, replacing
 from ..formats.items import refuse_empty, training_rows, with_columns
 from ..formats.table import naming, read_rows, refuse, to_numbers
 from ..parallel import available_cores, in_processes
@@ -398,7 +398,7 @@ def _account(data: TrainingSet, with_ratings: bool) -> str:
     clips = ", ".join(f"{count} {emotion}" for emotion, count in counts.items())
     return f"{clips} clips, with {'ratings' if with_ratings else 'emotion labels alone'}"
 
-# %% ../../nbs/rulers/training.ipynb #84a5e2e1
+# %% ../../nbs/rulers/training.ipynb #5163799a
 def _holds(kind: str, path: Path) -> bool:
     with path.open("rb") as file:
         return re.match(rb'\{\s"format": \d+,\s"kind": "%s",\s' % kind.encode(), file.read(100)) is not None
@@ -414,7 +414,7 @@ def _destination(kind: str, path: Path) -> Destination:
 
 def _require_present(clips: pd.DataFrame, require: Callable[[pd.DataFrame], object]) -> None:
     require(clips)
-    if (absent := ~clips["path"].map(os.path.exists)).any():
+    if (absent := ~clips["path"].map(file_of).map(os.path.exists)).any():
         with naming(f"{clips['path'][absent].iloc[0]} is missing ({absent.sum()} in all)"):
             require(clips[~absent])
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'SIMILARITIES', 'with_anchors', 'score_ladder']
 
-# %% ../../nbs/scoring/ladder.ipynb #306ed6ac
+# %% ../../nbs/scoring/ladder.ipynb #883fa693
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ClipError, PaperlibError
+from ..files import file_of
 from ..formats.ladder import COLUMNS
 from paperlib.formats.scores import (
     ASIDE,
@@ -134,7 +135,7 @@ def _measured(rows: pd.DataFrame, engine: Engine) -> Iterator[dict[str, object]]
         similar = [column for column in SIMILARITIES if column in outcomes]
         yield _cells(outcomes | {each: _similarity(outcomes[each], against.get(each)) for each in similar})
 
-# %% ../../nbs/scoring/ladder.ipynb #88fc65c3
+# %% ../../nbs/scoring/ladder.ipynb #1f8d1eff
 def score_ladder(
     ladder: pd.DataFrame,
     rulers: Sequence[Ruler],
@@ -149,7 +150,7 @@ def score_ladder(
     rows = _with_own_scores(rows, columns[:-1])
     # Where a system said why it made no file, that is the better message. Any other is the user's own note.
     reported = to_text(rows["error"]) if "error" in rows else pd.Series("", rows.index)
-    noted = any(os.access(path, os.F_OK) for path in rows["path"][reported != ""])
+    noted = any(os.access(file_of(path), os.F_OK) for path in rows["path"][reported != ""])
     rows = set_aside(rows, ["error"], ASIDE) if noted else rows.drop(columns="error", errors="ignore")
     ordered = rows.iloc[np.lexsort([rows["role"] != "real_emotional", pd.factorize(rows["item"])[0]])]
     cells = pd.DataFrame(_measured(ordered, Engine(rulers, fresh, workers, ray)), ordered.index, columns)

@@ -6,7 +6,7 @@
 __all__ = ['STUDY_TRAINING_PAIRS', 'tier_named', 'copy_at_hand', 'has_audio', 'fault_of', 'require_models', 'frozen_list',
            'list_of', 'listed_items', 'manifest_items', 'tier_items', 'sample_order', 'sampled_items']
 
-# %% ../../nbs/study/tiers.ipynb #52d1bc5f
+# %% ../../nbs/study/tiers.ipynb #6e7df0c0
 import contextlib
 import hashlib
 import logging
@@ -20,9 +20,10 @@ from ..audio import check_speech, load
 from ..corpora.catalogue import CORPORA, Tier, corpus_items
 from ..corpora.release import RECORDINGS, read_list, resolve
 from ..errors import ClipError, NeedsSetup, PaperlibError
-from ..files import data_dir
+from ..files import data_dir, file_of
 from ..formats.items import COLUMNS, REQUIRED, clean_items, refuse_empty
-from ..formats.table import folder_of, naming, read_rows, refuse, suggest
+from ..formats.other_tools import read_manifest
+from ..formats.table import folder_of, naming, refuse, suggest
 from ..settings import Settings
 
 # %% ../../nbs/study/tiers.ipynb #1c557d07
@@ -50,10 +51,10 @@ def copy_at_hand(corpus: str, settings: Settings) -> pd.DataFrame:
         logging.getLogger(__name__).warning("%s is not used: %s", entry.title, error)
     return pd.DataFrame(columns=COLUMNS, dtype=str)
 
-# %% ../../nbs/study/tiers.ipynb #0fab22be
+# %% ../../nbs/study/tiers.ipynb #7b28246f
 def has_audio(items: pd.DataFrame) -> bool:
     """Whether the recording of any emotional item is on this machine."""
-    return any(Path(source).is_file() for source in items["source"][items["emotion"] != "neutral"])
+    return any(file_of(source).is_file() for source in items["source"][items["emotion"] != "neutral"])
 
 
 def fault_of(recording: str) -> str:
@@ -90,18 +91,18 @@ def listed_items(key: str, corpus: str, copy: pd.DataFrame, settings: Settings) 
     known = copy if ours is None else pd.concat([copy, ours]).drop_duplicates("item", keep="last").fillna("")
     return resolve(read_list(settings.item_lists[key], split), known)
 
-# %% ../../nbs/study/tiers.ipynb #09d60705
+# %% ../../nbs/study/tiers.ipynb #036d99fd
 def manifest_items(path: Path, needs_audio: bool = False) -> pd.DataFrame:
     """The items of a tier's manifest. Unless it `needs_audio`, all of its recordings may be absent."""
     with naming(path):
-        rows = read_rows(path, [*REQUIRED, "source"], COLUMNS)
+        rows = read_manifest(path, "source", [*REQUIRED, "source"], COLUMNS)
         items = clean_items(rows, folder_of(path)).set_axis(rows.index).replace({"split": {"": "test"}})
         test = items[items["split"] == "test"]
         if (test["emotion"] == "neutral").all():
             raise PaperlibError("the list has no test item with an emotion other than neutral")
         refuse_empty(test, ["source"])
         for name in test.columns.intersection(list(RECORDINGS)) if needs_audio or has_audio(test) else ():
-            gone = test[name].map(lambda file: bool(file) and not Path(file).is_file())
+            gone = test[name].map(lambda file: bool(file) and not file_of(file).is_file())
             shown = test[name].map(lambda file: "/".join(Path(file).parts[-3:]))
             refuse(gone, shown, f"the {name} {{}} is missing; paths start at the list's folder")
     return items.reset_index(drop=True)

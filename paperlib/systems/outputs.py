@@ -6,7 +6,7 @@
 __all__ = ['log', 'Spec', 'NoOutputs', 'signature_for', 'alpha_spellings', 'pattern_paths', 'ladder_for', 'ladders_for',
            'missing_files', 'announce_missing']
 
-# %% ../../nbs/systems/outputs.ipynb #22bbfed4
+# %% ../../nbs/systems/outputs.ipynb #4250ed5b
 import filecmp
 import logging
 import os
@@ -21,8 +21,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import PaperlibError
+from ..files import file_of
 from ..formats.items import PROMPT, clean_items, path_columns
 from ..formats.ladder import COLUMNS, clean_ladder, level_alphas, read_ladder
+from ..formats.other_tools import UNSPECIFIED
 from ..formats.scores import score_columns, sign
 from ..formats.table import absolute_path, suggest, to_text
 from ..plugins import names_callable
@@ -126,7 +128,7 @@ def pattern_paths(pattern: str, ladder: pd.DataFrame, root: Path, levels: Sequen
     _refuse_shared(ladder, paths, pattern)
     return paths
 
-# %% ../../nbs/systems/outputs.ipynb #824a742a
+# %% ../../nbs/systems/outputs.ipynb #a0432d03
 def _listed(name: str, path: str, items: pd.DataFrame, levels: Sequence[str]) -> pd.DataFrame:
     if not Path(path).exists():
         raise NoOutputs(f"{path}: there is no such manifest")
@@ -141,7 +143,8 @@ def _listed(name: str, path: str, items: pd.DataFrame, levels: Sequence[str]) ->
         raise NoOutputs(f"{path} lists none of these items, whose ids look like '{items['item'].iloc[0]}'")
     if emotions.isna().any():
         log.info("%s: %d rows are for other items.", path, emotions.isna().sum())
-    if (wrong := listed["item"][emotions.notna() & (emotions != listed["emotion"])]).size:
+    stated = emotions.notna() & (listed["emotion"] != UNSPECIFIED)
+    if (wrong := listed["item"][stated & (emotions != listed["emotion"])]).size:
         raise PaperlibError(
             f"{path} gives item '{wrong.iloc[0]}' another emotion than the items do; correct it"
         )
@@ -221,12 +224,13 @@ def ladders_for(
     ladder.attrs = {"signatures": {"systems": signatures}}
     return ladder
 
-# %% ../../nbs/systems/outputs.ipynb #c7b429f7
+# %% ../../nbs/systems/outputs.ipynb #e6822847
 def missing_files(ladder: pd.DataFrame) -> pd.DataFrame:
     """Each file that a clean ladder names and that does not exist: `system, item, column, file`."""
     named = ladder.melt(["system", "item"], path_columns(ladder), "column", "file")
     named = named[named["file"] != ""].drop_duplicates("file")
-    return named.loc[[not os.access(file, os.F_OK) for file in named["file"].tolist()]].reset_index(drop=True)
+    absent = [not os.access(file_of(clip), os.F_OK) for clip in named["file"].tolist()]
+    return named.loc[absent].reset_index(drop=True)
 
 
 def announce_missing(ladder: pd.DataFrame, shown: int = 20) -> pd.DataFrame:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'UNREADABLE', 'item_facts', 'empty_ladder', 'source_fingerprint', 'ClipFolder', 'render']
 
-# %% ../../nbs/systems/render.ipynb #eb11050d
+# %% ../../nbs/systems/render.ipynb #f9f2896a
 import filecmp
 import hashlib
 import io
@@ -22,7 +22,7 @@ import soundfile
 
 from ..audio import RATE, check_speech, fingerprint, load, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, library_versions, replacing
+from ..files import Destination, cache_dir, file_of, library_versions, replacing
 from ..formats.items import clean_items
 from ..formats.ladder import clean_ladder
 from ..formats.scores import score_columns, set_aside
@@ -115,7 +115,7 @@ def _convert_all(system: System, rows: pd.DataFrame, workers: int | None) -> dic
     done = in_processes(lambda: work, jobs.items(), workers)
     return dict(progress(done, system.name, len(jobs), "item"))
 
-# %% ../../nbs/systems/render.ipynb #c1aaf193
+# %% ../../nbs/systems/render.ipynb #a41e1d46
 def _file_stem(item: str, clashes: bool) -> str:
     stem = re.sub(r"[^\w@+-]+", "-", item)[:60]
     return stem if stem == item and not clashes else f"{stem}-{hashlib.sha256(item.encode()).hexdigest()[:8]}"
@@ -125,7 +125,7 @@ def _named_paths(ladder: pd.DataFrame, folder: Path) -> list[Path]:
     items = ladder["item"].drop_duplicates()
     stems = dict(zip(items, map(_file_stem, items, items.str.casefold().duplicated(keep=False)), strict=True))
     paths = [folder / f"{name}.wav" for name in ladder["item"].map(stems) + "_" + to_text(ladder["alpha"])]
-    recordings = {Path(path).resolve() for path in {*ladder["source"], *ladder["neutral"]}}
+    recordings = {file_of(path).resolve() for path in {*ladder["source"], *ladder["neutral"]}}
     if clash := recordings.intersection(paths):
         raise PaperlibError(
             f"{min(clash)} is one of the recordings and would be overwritten; choose another folder"

@@ -9,7 +9,7 @@ __all__ = ['log', 'TREND', 'ACCENTS', 'TREMOR', 'TEMPO', 'BREATH', 'TRAITS', 'FO
            'Displacement', 'ridge', 'strength', 'fit', 'predict', 'write_weights', 'read_weights', 'paired',
            'train_converter']
 
-# %% ../../nbs/systems/training.ipynb #334e39cb
+# %% ../../nbs/systems/training.ipynb #aade63af
 import hashlib
 import json
 import logging
@@ -30,7 +30,7 @@ from tqdm import tqdm
 
 from ..audio import fingerprint, load, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, replacing, write_text
+from ..files import Destination, cache_dir, file_of, replacing, write_text
 from ..formats.items import training_rows
 from ..parallel import available_cores, in_processes
 from paperlib.systems.world import (
@@ -287,7 +287,7 @@ def paired(items: pd.DataFrame) -> pd.DataFrame:
         neutral=[row.neutral or spoken.get((row.speaker, row.text), "") for row in rows.itertuples()]
     )
 
-# %% ../../nbs/systems/training.ipynb #c77ad2e3
+# %% ../../nbs/systems/training.ipynb #16d4f8da
 @lru_cache(maxsize=2)
 def _features(path: str, content: str) -> VoiceFeatures:
     return VoiceFeatures.of(analyse(load(path, MAX_SECONDS)))
@@ -295,7 +295,7 @@ def _features(path: str, content: str) -> VoiceFeatures:
 
 def _analyse_pair(source: str, neutral: str) -> TrainingPair | str:
     """The training pair that two recordings make, or why they make none."""
-    if lacking := [path for path in (source, neutral) if not Path(path).is_file()]:
+    if lacking := [path for path in (source, neutral) if not file_of(path).is_file()]:
         return f"missing: {lacking[0] or 'the manifest names no recording'}"
     try:
         ours, theirs = fingerprint(read_clip(source)), fingerprint(read_clip(neutral))
