@@ -9,6 +9,7 @@ website:
           - corpora/catalogue.ipynb
           - corpora/esd.ipynb
           - corpora/crema_d.ipynb
+          - corpora/nemo.ipynb
           - corpora/ravdess.ipynb
           - corpora/iemocap.ipynb
           - corpora/release.ipynb

@@ -7,7 +7,7 @@ __all__ = ['log', 'configure_convert', 'run_convert', 'configure_data', 'run_dat
            'configure_train', 'run_train', 'configure_doctor', 'run_doctor', 'configure_demo', 'run_demo',
            'configure_paper', 'run_paper']
 
-# %% ../../nbs/cli/study.ipynb #469bbba1
+# %% ../../nbs/cli/study.ipynb #555cc5c5
 import argparse
 import logging
 import sys
@@ -26,12 +26,11 @@ from paperlib.cli.main import (
 )
 from ..conversion import MANIFEST, convert, items_for
 from ..corpora.catalogue import CORPORA, DOWNLOADS, archive_of, corpus_items, needs
-from ..corpora.crema_d import emotion_items
 from ..corpora.iemocap import RULES
-from ..corpora.release import freeze
+from ..corpora.release import freeze, say
 from ..errors import PaperlibError
 from ..files import Destination, cache_dir, data_dir
-from ..formats.items import PATHS, read_items, write_items
+from ..formats.items import PATHS, read_items, training_rows, write_items
 from ..formats.table import naming, read_table, to_text
 from ..scoring.workers import find_device
 from ..settings import Settings, load_settings, parse_alphas, parse_list
@@ -114,7 +113,7 @@ def run_data(args: argparse.Namespace) -> int:
         raise PaperlibError("\n".join(failures))
     return 0
 
-# %% ../../nbs/cli/study.ipynb #dfe69837
+# %% ../../nbs/cli/study.ipynb #43450bd7
 def configure_manifest(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", choices=list(CORPORA))
     parser.add_argument("root", type=Path, help="any folder above the corpus's files")
@@ -130,10 +129,10 @@ def configure_manifest(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--all-emotions",
         action="store_true",
-        help="for crema_d: the training items alone, with fear and disgust, for `train emotion`",
+        help="for crema_d and nemo: the training items alone, with fear and disgust, for `train emotion`",
     )
 
-# %% ../../nbs/cli/study.ipynb #ab911f07
+# %% ../../nbs/cli/study.ipynb #20560407
 def _lists(path: Path, items: pd.DataFrame) -> bool:
     """Whether a file says just what `items` do, wherever their audio lay."""
     listed, ours = (
@@ -148,10 +147,10 @@ def _lists(path: Path, items: pd.DataFrame) -> bool:
 def run_manifest(args: argparse.Namespace) -> int:
     if not args.all_emotions:
         items = corpus_items(args.corpus, args.root, args.labels or load_settings().iemocap_labels)
-    elif args.corpus == "crema_d":
-        items = emotion_items(args.root)
+    elif load_all := CORPORA[args.corpus].load_all:
+        items = load_all(args.root)
     else:
-        raise PaperlibError(f"--all-emotions is for crema_d; list {args.corpus} without it.")
+        raise PaperlibError(f"--all-emotions is for crema_d and nemo; list {args.corpus} without it.")
     out = Destination.of_file(args.out, recognise=lambda path: _lists(path, items), maker="manifest")
     out.check(args.out)
     rows = freeze(items, args.root) if args.freeze else items
@@ -162,7 +161,7 @@ def run_manifest(args: argparse.Namespace) -> int:
     print(f"{args.out}: {len(items)} rows ({parts}), {items['speaker'].nunique()} speakers")
     return 0
 
-# %% ../../nbs/cli/study.ipynb #83d5f789
+# %% ../../nbs/cli/study.ipynb #af00dce8
 def configure_train(parser: argparse.ArgumentParser) -> None:
     from paperlib.rulers.training import DESIGNS
 
@@ -171,7 +170,9 @@ def configure_train(parser: argparse.ArgumentParser) -> None:
         choices=[*DESIGNS, "emotion", "reference"],
         help="a ranker, the emotion ruler, or the converter",
     )
-    parser.add_argument("items", type=Path, help="an items manifest; if it has splits, only `train` is used")
+    parser.add_argument(
+        "items", nargs="+", type=Path, help="items manifests; of one that has splits, only `train` is used"
+    )
     add_out(parser, "the file to write", "FILE.json")
     parser.add_argument(
         "--ratings",
@@ -181,17 +182,35 @@ def configure_train(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--workers", type=positive, metavar="N", help="default: up to one a core")
 
-# %% ../../nbs/cli/study.ipynb #e3d1a184
+# %% ../../nbs/cli/study.ipynb #ecef0798
+def _training_items(paths: list[Path]) -> pd.DataFrame:
+    """The training rows of several manifests, as one table."""
+    together = pd.DataFrame(columns=["item", "speaker"], dtype=str)
+    for path in paths:
+        items = read_items(path)
+        with naming(path):
+            items = training_rows(items)
+            if repeated := sorted(set(items["item"]) & set(together["item"])):
+                raise PaperlibError(
+                    f"an earlier manifest has the item '{repeated[0]}' too; "
+                    "name each manifest once, and give each item an id of its own"
+                )
+        shared = (set(items["speaker"]) & set(together["speaker"])) - {""}
+        say(f"{path}: speakers whom an earlier manifest names too, taken for the same people", shared)
+        together = pd.concat([together, items.assign(split="train")], ignore_index=True)
+    return together
+
+
 def run_train(args: argparse.Namespace) -> int:
     from paperlib.rulers.training import read_ratings, train_emotion, train_ranker
     from paperlib.systems.training import train_converter
 
     if args.out.suffix.lower() != ".json" or args.out.is_dir():
         raise PaperlibError(f"-o names the file to write, such as {args.model}.json, and {args.out} is none.")
-    Destination.of_file(args.out, [args.items, args.ratings], lambda path: True).check(args.out)
+    Destination.of_file(args.out, [*args.items, args.ratings], lambda path: True).check(args.out)
     if args.ratings and args.model != "ra_neural":
         raise PaperlibError(f"{args.model} takes no ratings; --ratings is for ra_neural.")
-    items = read_items(args.items)
+    items = _training_items(args.items)
     if args.model == "reference":
         rows = train_converter(items, args.out, workers=args.workers)
     elif args.model == "emotion":

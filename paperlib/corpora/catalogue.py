@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['log', 'CORPORA', 'TIERS', 'TAKEN', 'RAVDESS_URL', 'RAVDESS_CHECKSUM', 'CREMA_D_ARCHIVE_URL', 'CREMA_D_MEDIA_URL',
-           'CREMA_D_MIRROR_URL', 'CLIPS_AT_ONCE', 'CREMA_D_TABLES', 'DOWNLOADS', 'Corpus', 'corpus_items', 'needs',
-           'Tier', 'matches', 'fetch', 'archive_of', 'download_ravdess', 'pointer_checksum', 'download_crema_d']
+           'CREMA_D_MIRROR_URL', 'CLIPS_AT_ONCE', 'CREMA_D_TABLES', 'NEMO_URL', 'DOWNLOADS', 'Corpus', 'corpus_items',
+           'needs', 'Tier', 'matches', 'fetch', 'archive_of', 'download_ravdess', 'download_nemo', 'pointer_checksum',
+           'download_crema_d']
 
-# %% ../../nbs/corpora/catalogue.ipynb #3cb8e912
+# %% ../../nbs/corpora/catalogue.ipynb #ed958654
 import hashlib
 import logging
 import re
@@ -25,7 +26,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..audio import load
-from . import crema_d, esd, iemocap, ravdess
+from . import crema_d, esd, iemocap, nemo, ravdess
 from .release import say
 from ..errors import ClipError, PaperlibError
 from ..files import replacing, sha256
@@ -38,7 +39,7 @@ if TYPE_CHECKING:  # slow to import, and only a download needs them
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/corpora/catalogue.ipynb #df66e789
+# %% ../../nbs/corpora/catalogue.ipynb #dfe8e4b4
 @dataclass(frozen=True)
 class Corpus:
     """A corpus: how to obtain it, on what terms, and the loader that lists a copy's items."""
@@ -50,6 +51,7 @@ class Corpus:
     other_names: tuple[str, ...] = ()  # of its folder
     licensed: bool = False  # its sentences may not be passed on
     load_names: Callable[[Path], pd.DataFrame] | None = None  # where `load` decodes audio, one that doesn't
+    load_all: Callable[[Path], pd.DataFrame] | None = None  # its training items, with its other emotions too
     label_rules: tuple[str, ...] = ()  # the default first
     training_speakers: tuple[str, ...] = ()  # those of its `train` split that models may learn from
 
@@ -59,7 +61,7 @@ class Corpus:
         names = (name.casefold() for name in (self.title, *self.other_names))
         return next((folders[name] for name in names if name in folders), None)
 
-# %% ../../nbs/corpora/catalogue.ipynb #25ca6c1c
+# %% ../../nbs/corpora/catalogue.ipynb #fdf843a3
 CORPORA = {
     "esd": Corpus(
         "ESD",
@@ -77,7 +79,17 @@ CORPORA = {
         crema_d.items,
         ("crema_d", "crema-d-mirror", "CREMA-D-master"),
         load_names=crema_d.candidates,
+        load_all=crema_d.emotion_items,
         training_speakers=crema_d.TRAINING_SPEAKERS,
+    ),
+    "nemo": Corpus(
+        "nEMO",
+        "run `make data`",
+        "CC BY-NC-SA 4.0",
+        nemo.items,
+        ("nEMO-main",),
+        load_names=nemo.candidates,
+        load_all=nemo.emotion_items,
     ),
     "ravdess": Corpus(
         "RAVDESS", "run `make data`", "CC BY-NC-SA 4.0", ravdess.items, ("Audio_Speech_Actors_01-24",)
@@ -194,9 +206,9 @@ TIERS = {
     ]
 }
 
-# %% ../../nbs/corpora/catalogue.ipynb #4dc2bf90
+# %% ../../nbs/corpora/catalogue.ipynb #40485722
 TAKEN = {
-    *CORPORA,
+    *(tier.corpus for tier in TIERS.values()),
     *(tier.notebook for tier in TIERS.values()),
     *(tier.stored_as(rule) for tier in TIERS.values() for rule in iemocap.RULES),
     *("abstract", "method", "validity", "cross_tier", "claims", "instruct_tts_eval", "limits", "conclusions"),
@@ -281,7 +293,7 @@ def fetch(client: "httpx.Client", url: str, path: Path, checksum: str, shown: bo
         ) from None
     part.replace(path)
 
-# %% ../../nbs/corpora/catalogue.ipynb #1f74941f
+# %% ../../nbs/corpora/catalogue.ipynb #17dedf4d
 RAVDESS_URL = "https://zenodo.org/records/1188976/files/Audio_Speech_Actors_01-24.zip?download=1"
 RAVDESS_CHECKSUM = "md5:bc696df654c87fed845eb13823edef8a"
 
@@ -291,6 +303,8 @@ CREMA_D_MEDIA_URL = f"https://media.githubusercontent.com/media/CheyneyComputerS
 CREMA_D_MIRROR_URL = "https://gitlab.com/cs-cooper-lab/crema-d-mirror/-/raw/main"
 CLIPS_AT_ONCE = 8
 CREMA_D_TABLES = ("LICENSE.txt", "VideoDemographics.csv", "processedResults/tabulatedVotes.csv")
+
+NEMO_URL = "https://github.com/amu-cai/nEMO/archive/06f1f83dde8f1a780443a57d53b2af3971af34ab.zip"
 
 # %% ../../nbs/corpora/catalogue.ipynb #193cfd5a
 def _client() -> "httpx.Client":
@@ -357,7 +371,7 @@ class _Copy:
             self._differing,
         )
 
-# %% ../../nbs/corpora/catalogue.ipynb #c7bf7d8f
+# %% ../../nbs/corpora/catalogue.ipynb #589744fa
 def download_ravdess(data: Path) -> Path:
     """Bring RAVDESS's speech to `data/RAVDESS`, and return that folder."""
     copy = _Copy("RAVDESS", data)
@@ -366,6 +380,20 @@ def download_ravdess(data: Path) -> Path:
     for name, content in _members(copy.archive):
         if re.fullmatch(r"(\d\d-){6}\d\d\.wav", name.name):
             copy.write(f"Actor_{name.stem[-2:]}/{name.name}", content)
+    copy.report()
+    return copy.folder
+
+
+def download_nemo(data: Path) -> Path:
+    """Bring nEMO's clips and its table to `data/nEMO`, and return that folder."""
+    copy = _Copy("nEMO", data)
+    with _client() as client:
+        fetch(client, NEMO_URL, copy.archive, checksum="")
+    for name, content in _members(copy.archive):
+        if name.name == nemo.TABLE:
+            copy.write(nemo.TABLE, content)
+        elif re.fullmatch(rf"{nemo.STEM}\.wav", name.name):
+            copy.write(f"samples/{name.name}", content)
     copy.report()
     return copy.folder
 
@@ -389,7 +417,7 @@ def _unpack_crema_d(copy: _Copy) -> dict[str, str]:
     say("CREMA-D: files that the publisher's archive lacks", wanted - checksums.keys())
     return {name: checksum for name, checksum in checksums.items() if checksum and copy.lacks(name, checksum)}
 
-# %% ../../nbs/corpora/catalogue.ipynb #4d9f1e5c
+# %% ../../nbs/corpora/catalogue.ipynb #eca3b63c
 def _fetch_clip(
     client: "httpx.Client", failures: dict[str, list[str]], copy: _Copy, name: str, checksum: str
 ) -> bool:
@@ -426,4 +454,4 @@ def download_crema_d(data: Path) -> Path:
     return copy.folder
 
 
-DOWNLOADS = {"crema_d": download_crema_d, "ravdess": download_ravdess}
+DOWNLOADS = {"crema_d": download_crema_d, "nemo": download_nemo, "ravdess": download_ravdess}

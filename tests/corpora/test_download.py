@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-from helpers.trees import crema_d_tree, hum, ravdess_tree
+from helpers.trees import crema_d_tree, hum, nemo_tree, ravdess_tree
 
 from paperlib.cli.main import main
 from paperlib.corpora import catalogue
@@ -50,12 +50,17 @@ def releases(tmp_path_factory):
     ravdess = ravdess_tree(tmp_path_factory.mktemp("ravdess"), [1], rate=16_000)
     crema_d = crema_d_tree(tmp_path_factory.mktemp("crema_d"), [1001])
     hum(crema_d / "AudioWAV" / "1001_IEO_FEA_HI.wav")  # nothing uses it
-    return contents(ravdess), contents(crema_d)
+    nemo = nemo_tree(tmp_path_factory.mktemp("nemo"), sentences=[1])
+    return (
+        contents(ravdess),
+        contents(crema_d),
+        contents(nemo) | {"data.tsv": (nemo / "data.tsv").read_bytes()},
+    )
 
 
 @pytest.fixture(autouse=True)
 def server(releases, monkeypatch):
-    ravdess, crema_d = releases
+    ravdess, crema_d, nemo = releases
     pointers = {
         f"CREMA-D-1658/{name}": "version https://git-lfs.github.com/spec/v1\n"
         f"oid sha256:{hashlib.sha256(clip).hexdigest()}\nsize {len(clip)}\n"
@@ -66,11 +71,13 @@ def server(releases, monkeypatch):
         server.files = {
             "/ravdess.zip": zipped(ravdess | {"../outside.txt": "x"}),
             "/crema.zip": zipped(pointers | {"CREMA-D-1658/processedResults/tabulatedVotes.csv": "votes"}),
+            "/nemo.zip": zipped({f"nEMO-06f1/{name}": content for name, content in nemo.items()}),
             **{f"/media/{name}": clip for name, clip in crema_d.items()},
         }
         url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(catalogue, "RAVDESS_URL", f"{url}/ravdess.zip")
+        monkeypatch.setattr(catalogue, "NEMO_URL", f"{url}/nemo.zip")
         monkeypatch.setattr(catalogue, "CREMA_D_ARCHIVE_URL", f"{url}/crema.zip")
         monkeypatch.setattr(catalogue, "CREMA_D_MEDIA_URL", f"{url}/media")
         monkeypatch.setattr(catalogue, "CREMA_D_MIRROR_URL", f"{url}/mirror")
@@ -88,7 +95,7 @@ def data(tmp_path, monkeypatch):
     return tmp_path / "data"
 
 
-def test_both_corpora_arrive_with_progress_and_the_licensed_ones_are_explained(
+def test_the_open_corpora_arrive_with_progress_and_the_licensed_ones_are_explained(
     data, releases, capsys, monkeypatch
 ):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
@@ -100,7 +107,7 @@ def test_both_corpora_arrive_with_progress_and_the_licensed_ones_are_explained(
     assert (data / "CREMA-D" / "processedResults" / "tabulatedVotes.csv").read_text() == "votes"
     assert not list(data.parent.rglob("outside.txt"))
     out, err = capsys.readouterr()
-    for line in ["CREMA-D: 12 items", "RAVDESS: 8 items", "HLTSingapore", "sail.usc.edu"]:
+    for line in ["CREMA-D: 12 items", "nEMO: 4 items", "RAVDESS: 8 items", "HLTSingapore", "sail.usc.edu"]:
         assert line in out
     assert "RAVDESS.zip: 100%" in err
     assert "16/16" in err

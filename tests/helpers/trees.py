@@ -1,4 +1,4 @@
-"""Small copies of the four corpora, in each release's layout and encoding, with a hum for every clip."""
+"""Small copies of the corpora, in each release's layout and encoding, with a hum for every clip."""
 
 import zlib
 from itertools import product
@@ -119,3 +119,17 @@ def ravdess_tree(root, actors=(1, 2), endings=("01-01",), rate=48_000):
             name = f"Actor_{actor:02}/03-01-{kind}-{ending}-{actor:02}.wav"
             hum(Path(root) / name, 0 if kind == "01-01" else int(kind[-1]) / 2, rate)
     return Path(root)
+
+
+NEMO_EMOTIONS = ("neutral", "anger", "fear", "happiness", "sadness", "surprised")
+
+
+def nemo_tree(root, speakers=("EB0",), sentences=(1, 2), rate=24_000):
+    """nEMO, with the leading spaces that its table has before each speaker."""
+    root, lines = Path(root), ["file_id\temotion\traw_text\tnormalized_text\tspeaker_id\tgender\tage"]
+    for speaker, emotion, sentence in product(speakers, NEMO_EMOTIONS, sentences):
+        name = hum(root / "samples" / f"{speaker}_{emotion}_{sentence}.wav", emotion != "neutral", rate).name
+        text = f"„Zdanie” {sentence}, proszę.\tzdanie {sentence} proszę"
+        lines.append(f"{name}\t{emotion}\t{text}\t        {speaker}\tfemale\t27")
+    (root / "data.tsv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return root
