@@ -37,7 +37,7 @@ def _loaded(text: str) -> Outcome:
     value = json.loads(text)
     return ClipError(*value["error"]) if isinstance(value, dict) else value
 
-# %% ../../nbs/scoring/engine.ipynb #ee9b4dfe
+# %% ../../nbs/scoring/engine.ipynb #7cc90266
 class Cache:
     """Outcomes by audio content. Get one from `open_cache`."""
 
@@ -65,6 +65,7 @@ def open_cache(folder: Path) -> Iterator[Cache]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=120)) as database:
+            database.execute("PRAGMA synchronous = OFF")
             database.execute(
                 "CREATE TABLE IF NOT EXISTS outcomes (digest TEXT, signature TEXT, context TEXT, value TEXT,"
                 " PRIMARY KEY (digest, signature, context))"
