@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['MIN_LEADS', 'DRAFT_SECONDS', 'REMEMBERED', 'GUESSED', 'ROUNDING', 'MAX_COMPRESSION', 'TEMPERATURES', 'MIN_TOKEN_RATE',
-           'PARAFORMER_ZH', 'spelt_differently', 'continuation', 'on_edge', 'compression_ratio', 'most_tokens',
-           'fewest_tokens', 'whole_phrases', 'Transcript', 'Transcriber', 'transcriber', 'Whisper', 'Looped',
-           'funasr_model', 'Paraformer']
+           'LONGEST_PAUSE', 'KEPT_PAUSE', 'SHORTEST_BREAK', 'SHORTEST_PHRASE', 'SAMPLED', 'PARAFORMER_ZH',
+           'spelt_differently', 'continuation', 'on_edge', 'compression_ratio', 'most_tokens', 'fewest_tokens',
+           'whole_phrases', 'pauses', 'without_long_pauses', 'phrases', 'spoken_languages', 'Transcript', 'Transcriber',
+           'transcriber', 'Whisper', 'Looped', 'funasr_model', 'Paraformer']
 
-# %% ../../nbs/rulers/asr.ipynb #b15ae01f
+# %% ../../nbs/rulers/asr.ipynb #ff427899
 import copy
 import io
 import json
@@ -33,10 +34,12 @@ from paperlib.rulers.base import (
     WHISPER_BASE,
     Checkpoint,
     Clip,
+    PreparedRuler,
     Ruler,
     loading,
     within_attention_limit,
 )
+from .prosody import band_powers, speech_decibels
 from .speech import find_speech
 from paperlib.rulers.whisper import (
     HOP,
@@ -133,7 +136,60 @@ def whole_phrases(written: Tokens, zero: int) -> tuple[Tokens, int]:
         return written, POSITIONS
     return written[: breaks[-1]], written[breaks[-1] - 1] - zero
 
-# %% ../../nbs/rulers/asr.ipynb #5dd4e15c
+# %% ../../nbs/rulers/asr.ipynb #7126737c
+LONGEST_PAUSE, KEPT_PAUSE = 2 * RATE, RATE // 2  # samples
+
+
+def pauses(wave: Wave, decibels: float) -> list[tuple[int, int]]:
+    """The start and end of each run of samples that is so many `decibels` under the speech."""
+    quiet = speech_decibels(band_powers(wave, 0)) < -decibels
+    edges = np.flatnonzero(np.diff(quiet, prepend=False, append=False)) * HOP
+    return [(start, min(end, len(wave))) for start, end in edges.reshape(-1, 2).tolist()]
+
+
+def without_long_pauses(wave: Wave) -> Wave:
+    """The wave with each long pause cut short, and every other sample as it was."""
+    kept = np.ones(len(wave), bool)
+    for start, end in pauses(wave, 40):
+        if end - start > LONGEST_PAUSE:
+            first = start + KEPT_PAUSE if start > 0 else 0
+            last = end - KEPT_PAUSE if end < len(wave) else end
+            kept[first:last] = False
+    return wave[kept]
+
+# %% ../../nbs/rulers/asr.ipynb #146af74a
+SHORTEST_BREAK, SHORTEST_PHRASE, SAMPLED = RATE // 5, RATE, 3 * RATE  # samples
+
+
+def phrases(wave: Wave) -> list[slice]:
+    """A clip's speech, split at the pauses that leave `SHORTEST_PHRASE` on each side."""
+    quiet = pauses(wave, 25)
+    first = next((end for start, end in quiet if start == 0), 0)
+    last = next((start for start, end in quiet if end == len(wave)), len(wave))
+    found = []
+    for start, end in quiet:
+        if end - start >= SHORTEST_BREAK and min(start - first, last - end) >= SHORTEST_PHRASE:
+            found.append(slice(first, start))
+            first = end
+    return [*found, slice(first, last)]
+
+
+def spoken_languages(odds: list[dict[str, float]], given: str) -> list[str]:
+    """The language to transcribe each phrase in, from Whisper's odds of each language in each."""
+    sure: dict[int, str] = {}
+    for number, each in enumerate(odds):
+        best = max(each, key=each.__getitem__)
+        if each[best] > 0.5 and (best == given or each[given] < 0.05):
+            sure[number] = best
+    if given not in sure.values():
+        return [given] * len(odds)
+    languages, current = [], sure[min(sure)]
+    for number in range(len(odds)):
+        current = sure.get(number, current)
+        languages.append(current)
+    return languages
+
+# %% ../../nbs/rulers/asr.ipynb #4dc47a94
 class Transcript(NamedTuple):
     """What was heard, and whether greedy decoding looped on the way."""
 
@@ -152,14 +208,14 @@ class Transcriber:
             self._config = json.loads((self.network.folder / "generation_config.json").read_bytes())
             self._tokenizer = Tokenizer.from_file(str(self.network.folder / "tokenizer.json"))
         self._end, self._untimed = self._config["eos_token_id"], self._config["no_timestamps_token_id"]
+        self._codes = {token.strip("<|>"): code for token, code in self._config["lang_to_id"].items()}
         self.recent: deque[Tokens] = deque(maxlen=REMEMBERED)
 
     def transcribe(self, wave: Wave, language: str, exact: bool) -> Transcript:
         """Transcribe all of a clip. With `exact`, it makes no drafts."""
         import torch
 
-        if (code := self._config["lang_to_id"].get(f"<|{language}|>")) is None:
-            raise ClipError("failed", f"Whisper knows no language {language!r}; give a code such as en or de")
+        code = self._code(language)
         prompt = [self._config["decoder_start_token_id"], code, self._config["task_to_id"]["transcribe"]]
         with torch.inference_mode():
             mel = log_mel(wave, self.network.config["num_mel_bins"], WINDOW_FRAMES)
@@ -168,6 +224,37 @@ class Transcriber:
             else:
                 tokens, looped = self._short(wave, mel, [*prompt, self._untimed], exact)
         return Transcript(" ".join(self._spell(tokens).split()), looped)
+
+    def transcribe_speech(self, wave: Wave, language: str, exact: bool) -> Transcript:
+        """Transcribe a clip without its long pauses, each part in the language that it is spoken in."""
+        parts = self.by_language(without_long_pauses(wave), language)
+        heard = [self.transcribe(part, spoken, exact) for part, spoken in parts]
+        return Transcript(" ".join(each.text for each in heard).strip(), any(each.looped for each in heard))
+
+    def language_odds(self, wave: Wave) -> dict[str, float]:
+        """The odds that a few seconds of speech are in each of Whisper's languages."""
+        import torch
+
+        with torch.inference_mode():
+            mel = log_mel(wave, self.network.config["num_mel_bins"], WINDOW_FRAMES)
+            heard = encode(self.network, mel, len(wave) // POSITION_SAMPLES + 1, stride=64)
+            logits = Decoder(self.network, *heard).next_logits([self._config["decoder_start_token_id"]])
+            return dict(zip(self._codes, logits[list(self._codes.values())].softmax(0).tolist(), strict=True))
+
+    def by_language(self, wave: Wave, language: str) -> list[tuple[Wave, str]]:
+        """All of a clip, in one part for each run of phrases in the same language."""
+        self._code(language)
+        if len(spans := phrases(wave)) == 1:
+            return [(wave, language)]
+        spoken = spoken_languages([self.language_odds(wave[span][:SAMPLED]) for span in spans], language)
+        changes = [i for i in range(1, len(spans)) if spoken[i] != spoken[i - 1]]
+        parts = np.split(wave, [(spans[i - 1].stop + spans[i].start) // 2 for i in changes])
+        return [(part, spoken[i]) for part, i in zip(parts, [0, *changes], strict=True)]
+
+    def _code(self, language: str) -> int:
+        if language not in self._codes:
+            raise ClipError("failed", f"Whisper knows no language {language!r}; give a code such as en or de")
+        return int(self._codes[language])
 
     def _short(self, wave: Wave, mel: Any, prompt: Tokens, exact: bool) -> tuple[Tokens, bool]:
         speech, seconds = len(wave) // POSITION_SAMPLES + 1, len(wave) / RATE
@@ -257,9 +344,9 @@ def transcriber(checkpoint: Checkpoint, device: str) -> Transcriber:
     """The one `Transcriber` that a process's rulers share."""
     return Transcriber(checkpoint, device)
 
-# %% ../../nbs/rulers/asr.ipynb #bb50019c
+# %% ../../nbs/rulers/asr.ipynb #1f59fdc0
 @dataclass
-class Whisper(Ruler):
+class Whisper(PreparedRuler):
     """A Whisper transcript. With `exact`, every clip gets the whole window."""
 
     name: str = "whisper-base"
@@ -273,16 +360,19 @@ class Whisper(Ruler):
     def signature(self) -> str:
         drafts = ",".join(f"1-in-{stride}-unless-under-{lead}" for stride, lead in MIN_LEADS.items())
         padding = "all" if self.exact else f"after-{MARGIN},{drafts}"
-        return sign(
-            self.name, **self.checkpoint.identity, decoding="greedy,loops-retried", padding=padding, code=2
-        )
+        details = {**self.checkpoint.identity, "decoding": "greedy,loops-retried", "padding": padding}
+        if self.prepare:
+            return sign(self.name, **details, pauses="cut", language="by-phrase", code=3)
+        return sign(self.name, **details, code=2)
 
     def load(self, device: str) -> None:
         self._transcriber = transcriber(self.checkpoint, device)
 
     def transcript(self, clip: Clip, language: str) -> Transcript:
         """The clip's one decoding."""
-        return clip.derive(self._transcriber.transcribe, language, self.exact)
+        if not self.prepare:
+            return clip.as_recorded.derive(self._transcriber.transcribe, language, self.exact)
+        return clip.derive(self._transcriber.transcribe_speech, language, self.exact)
 
     def measure(self, clip: Clip, context: str) -> str:
         return self.transcript(clip, context).text
@@ -308,7 +398,7 @@ class Looped(Ruler):
     def measure(self, clip: Clip, context: str) -> float:
         return float(self._whisper.transcript(clip, context).looped)
 
-# %% ../../nbs/rulers/asr.ipynb #e47c5df6
+# %% ../../nbs/rulers/asr.ipynb #023d5593
 PARAFORMER_ZH = Checkpoint(
     "funasr/paraformer-zh",
     "main",
@@ -343,7 +433,7 @@ def funasr_model(folder: Path, device: str, **options: Any) -> Any:
 
 
 @dataclass
-class Paraformer(Ruler):
+class Paraformer(PreparedRuler):
     """A Paraformer-zh transcript, through FunASR."""
 
     checkpoint: Checkpoint = PARAFORMER_ZH
@@ -353,6 +443,8 @@ class Paraformer(Ruler):
 
     @property
     def signature(self) -> str:
+        if self.prepare:
+            return sign("paraformer-zh", **self.checkpoint.identity, dither=0, pauses="cut", code=2)
         return sign("paraformer-zh", **self.checkpoint.identity, dither=0, code=1)
 
     def load(self, device: str) -> None:
@@ -363,5 +455,6 @@ class Paraformer(Ruler):
             self._model = funasr_model(folder, device, frontend_conf=front_end)
 
     def measure(self, clip: Clip, context: str) -> str:
-        results = self._model.generate(input=within_attention_limit(clip.wave))
+        wave = without_long_pauses(clip.wave) if self.prepare else clip.as_recorded.wave
+        results = self._model.generate(input=within_attention_limit(wave))
         return " ".join(result["text"] for result in results)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['T', 'Measurement', 'Outcome', 'SOURCE', 'ATTENTION_SECONDS', 'REINSTALL', 'DOWNLOAD', 'INSTALL_PAPER_PROFILE',
-           'WHISPER_FILES', 'WHISPER_BASE', 'Clip', 'Ruler', 'PairRuler', 'Loudness', 'within_attention_limit',
-           'loading', 'Checkpoint']
+           'WHISPER_FILES', 'WHISPER_BASE', 'Clip', 'Ruler', 'PairRuler', 'PreparedRuler', 'Loudness',
+           'within_attention_limit', 'loading', 'Checkpoint']
 
 # %% ../../nbs/rulers/base.ipynb #8a61d176
 import hashlib
@@ -86,6 +86,13 @@ class PairRuler(Ruler):
 
     def measure(self, clip: Clip, context: str) -> Measurement:
         return None
+
+# %% ../../nbs/rulers/base.ipynb #4f9fc40f
+@dataclass(kw_only=True)
+class PreparedRuler(Ruler):
+    """A ruler that prepares a clip for its model. Without `prepare`, the model hears it as recorded."""
+
+    prepare: bool = True
 
 # %% ../../nbs/rulers/base.ipynb #573f7345
 class Loudness(Ruler):

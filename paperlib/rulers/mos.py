@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SEGMENT', 'UTMOS22', 'Mos', 'segment_starts', 'DistillMos', 'Utmos']
 
-# %% ../../nbs/rulers/mos.ipynb #1bb74250
+# %% ../../nbs/rulers/mos.ipynb #2e0c38de
 import io
 import math
 from contextlib import redirect_stdout
@@ -22,27 +22,25 @@ from paperlib.rulers.base import (
     REINSTALL,
     Checkpoint,
     Clip,
-    Ruler,
+    PreparedRuler,
     loading,
     within_attention_limit,
 )
 from .speech import declicked, speech_of
 
-# %% ../../nbs/rulers/mos.ipynb #1a03e02b
-@dataclass(kw_only=True)
-class Mos(Ruler):
-    """A MOS predictor. With `trim`, it is given a clip's speech without the silence around it."""
+# %% ../../nbs/rulers/mos.ipynb #a3104987
+class Mos(PreparedRuler):
+    """A MOS predictor, which is given a clip's speech without the silence around it."""
 
-    trim: bool = True
     column = "mos"
 
     def _signed(self, name: str, **details: object) -> str:
-        if self.trim:
+        if self.prepare:
             return sign(name, **details, heard="speech", code=2)
         return sign(name, **details, code=1)
 
     def _input(self, clip: Clip) -> Wave:
-        return speech_of(clip.wave, clip.derive(declicked)) if self.trim else clip.as_recorded.wave
+        return speech_of(clip.wave, clip.derive(declicked)) if self.prepare else clip.as_recorded.wave
 
 # %% ../../nbs/rulers/mos.ipynb #65de3b3c
 SEGMENT = 122_880

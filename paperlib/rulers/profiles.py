@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MODELS', 'PROFILES', 'RATE_NAMES', 'FunctionRuler', 'make_rulers', 'signatures']
 
-# %% ../../nbs/rulers/profiles.ipynb #b523baaa
+# %% ../../nbs/rulers/profiles.ipynb #e5997dc8
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from inspect import signature
@@ -20,11 +20,20 @@ from ..formats.scores import sign
 from ..formats.table import column_name
 from ..plugins import code_digest, import_callable, names_callable
 from .asr import Looped, Paraformer, Whisper
-from .base import SOURCE, WHISPER_FILES, Checkpoint, Clip, Loudness, PairRuler, Ruler
+from paperlib.rulers.base import (
+    SOURCE,
+    WHISPER_FILES,
+    Checkpoint,
+    Clip,
+    Loudness,
+    PairRuler,
+    PreparedRuler,
+    Ruler,
+)
 from .emotion import emotion_rulers
 from .emotion2vec import with_emotion2vec
 from .mcd import mcd_rulers
-from .mos import DistillMos, Mos, Utmos
+from .mos import DistillMos, Utmos
 from .prosody import prosody_rulers
 from .ra import SHIPPED, CallableRanker, Ranker
 from .speaker import GE2E, Ecapa, WavLM
@@ -59,7 +68,7 @@ PROFILES = {
 }
 _SLOTS = {"mos": ("mos",), "cer": ("asr", "asr_zh"), "secs": ("speaker",)}
 
-# %% ../../nbs/rulers/profiles.ipynb #528b18f4
+# %% ../../nbs/rulers/profiles.ipynb #5169663e
 class _NeverLoops(Ruler):
     """Paraformer writes a transcript all at once, so it can't loop."""
 
@@ -81,8 +90,8 @@ def _models(slot: str, name: str, settings: Settings) -> list[Ruler]:
             f"[rulers] {slot} = {name} is no model that paperlib has. Choose from: {', '.join(MODELS[slot])}."
         )
     ruler = make()
-    if isinstance(ruler, Mos):
-        ruler.trim = settings.protocol != "study"
+    if isinstance(ruler, PreparedRuler):
+        ruler.prepare = settings.protocol != "study"
     if isinstance(ruler, Whisper):
         ruler.exact |= settings.profile == "paper"
         ruler.column = "transcript:zh" if slot == "asr_zh" else "transcript"

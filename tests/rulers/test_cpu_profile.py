@@ -39,7 +39,7 @@ def test_distill_mos_is_the_librarys(jacket, samples):
     wave = np.resize(jacket[8000:], samples)
     with torch.no_grad():
         expected = ConvTransformerSQAModel().eval()(torch.tensor(wave[None])).item()
-    assert loaded(DistillMos(trim=False)).measure(Clip(wave), "") == pytest.approx(expected, abs=1e-4)
+    assert loaded(DistillMos(prepare=False)).measure(Clip(wave), "") == pytest.approx(expected, abs=1e-4)
 
 
 def test_padding_moves_mos_only_under_the_studys_protocol(jacket):

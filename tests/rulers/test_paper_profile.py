@@ -79,14 +79,14 @@ def test_utmos(tmp_path, monkeypatch):
     monkeypatch.setattr(utmos_torch, "Wav2Vec2Config", lambda: config)
     torch.save(utmos_torch.UTMOSModel().state_dict(), tmp_path / "utmos_state_dict.pt")
     ruler, library = (
-        loaded(Utmos(trim=False), tmp_path),
+        loaded(Utmos(prepare=False), tmp_path),
         UTMOSScoreTorch(str(tmp_path / "utmos_state_dict.pt")),
     )
     assert ruler.measure(buzz(120), "") == pytest.approx(library.score(torch.tensor(buzz(120).wave)).item())
     assert ruler.measure(buzz(120), "") != ruler.measure(buzz(300), "")
     with pytest.raises(ClipError, match="too long"):
         ruler.measure(buzz(120, 121 * 16_000), "")
-    ruler.trim = True
+    ruler.prepare = True
     assert ruler.measure(Clip(np.pad(buzz(120).wave, 8000)), "") == ruler.measure(buzz(120), "")
 
 
