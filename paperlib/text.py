@@ -6,7 +6,7 @@
 __all__ = ['Lattice', 'EVERY_PAIR_STEPS', 'DESCENT_STEPS', 'UNSPACED', 'base_language', 'usual', 'normalise', 'closest',
            'count_edits', 'cer', 'count_word_edits', 'wer']
 
-# %% ../nbs/text.ipynb #a7cead7b
+# %% ../nbs/text.ipynb #a4912246
 import math
 import re
 import unicodedata
@@ -29,9 +29,11 @@ from paperlib.readings.forms import (
     spoken_words,
     written_language,
 )
+from .readings.spellings import one_spelling, word_forms
 
-# %% ../nbs/text.ipynb #6ed04684
+# %% ../nbs/text.ipynb #236dc2a1
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
+_CHINESE = ("zh", "yue", "wuu", "nan", "hak", "lzh")
 _LIGATURES = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "Æ": "Ae", "Œ": "Oe", "Ø": "O"})
 
 
@@ -50,7 +52,7 @@ def _plain(text: str, language: str) -> str:
     if language == "en" and not text.isascii():
         bare = re.sub("(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
         return unicodedata.normalize("NFC", bare).translate(_LIGATURES)
-    return _simplifier()(text).replace("〇", "零") if language == "zh" else text
+    return _simplifier()(text).replace("〇", "零") if language in _CHINESE else text
 
 
 def _keep_if_mark(match: re.Match[str]) -> str:
@@ -61,7 +63,7 @@ def _keep_if_mark(match: re.Match[str]) -> str:
 def _letters(words: str) -> str:
     return _NOT_ALPHANUMERIC.sub(_keep_if_mark, words.casefold().replace(" ", ""))
 
-# %% ../nbs/text.ipynb #03865772
+# %% ../nbs/text.ipynb #43c2f8da
 Lattice = Sequence[Part]
 _APOSTROPHES = frozenset("'’‘`")
 
@@ -77,7 +79,10 @@ def _language(given: str, text: str) -> str:
 
 @cache
 def _forms(language: str, spell_digits: bool) -> tuple[Form, ...]:
-    words = ((r"&", lambda _: [conjunction(language)]), *(ENGLISH_WORDS if language == "en" else ()))
+    words = (
+        (r"&", lambda _: [conjunction(language)]),
+        *(ENGLISH_WORDS if language == "en" else word_forms(language)),
+    )
     if not spell_digits:
         return words
     return (*(NUMBERS.get(language) or number_forms(language)), *words)
@@ -91,7 +96,9 @@ def _parts(words: str, language: str, spell_digits: bool, rivals: frozenset[str]
         neighbours = parts[place - 1][0][-1:], parts[place + 1][0][:1]
         before, after = (" " * (each not in _APOSTROPHES) for each in neighbours)
         parts[place] = tuple(before + reading + after for reading in parts[place])
-    return parts
+    if language in ("en", "zh"):
+        return parts
+    return [tuple(one_spelling(reading, language) for reading in part) for part in parts]
 
 
 @lru_cache(maxsize=65_536)
@@ -237,8 +244,8 @@ def cer(text: str, transcript: str, language: str = "", spell_digits: bool = Tru
     edits, length = count_edits(text, transcript, language, spell_digits)
     return edits / length if length else math.nan
 
-# %% ../nbs/text.ipynb #88e855e3
-UNSPACED = frozenset(["zh", "yue", "wuu", "nan", "hak", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"])
+# %% ../nbs/text.ipynb #42054d37
+UNSPACED = frozenset([*_CHINESE, "ja", "th", "lo", "km", "my", "bo", "dz"])
 _UNSPACED_LETTER = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _BETWEEN_WORDS = re.compile(r"\.\.+|[\s!-&(-\-/:-@\[-_{-~¡¿«»‐-―“”„…،؛؟।॥፡።]+")
 
