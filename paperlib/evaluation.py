@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'announce_failures', 'check_results', 'check_main_table', 'first_items', 'evaluate']
 
-# %% ../nbs/evaluation.ipynb #1c761240
+# %% ../nbs/evaluation.ipynb #eeff4d49
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,6 +19,7 @@ from .formats.scores import clean_scores, signatures_path, write_scores
 from .formats.table import column_name, suggest, to_text
 from .protocols.clips import DEFAULT_SLICES
 from .protocols.own import check_own_columns
+from .protocols.scales import check_at
 from .report.main_table import baseline_of, columns_of
 from .report.page import results_folder, write_joint_report
 from .rulers.profiles import make_rulers
@@ -66,7 +67,7 @@ def first_items(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     log.warning("Taking %d of %d items, as --limit asks.", (~chosen["pool"]).sum(), (~items["pool"]).sum())
     return rows[rows["item"].isin(chosen["item"])].reset_index(drop=True)
 
-# %% ../nbs/evaluation.ipynb #b3d6e705
+# %% ../nbs/evaluation.ipynb #8afe4564
 def evaluate(
     ladder: pd.DataFrame,
     out: Path | str,
@@ -90,6 +91,7 @@ def evaluate(
     clean.attrs = ladder.attrs
     check_own_columns(clean, settings)
     check_main_table(clean["system"][clean["role"] == "output"], settings)
+    check_at(clean["alpha"].unique(), settings)
     brought = {
         column_name(name) for name, entry in settings.metrics.items() if not parse_metric(name, entry)[1]
     }

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['FORMAT', 'STUDY_RANGE', 'ANY_SCORE', 'PROTOCOLS', 'CHOICES', 'BUILTIN_SYSTEMS', 'DEFAULT_SYSTEMS', 'WAYS', 'SECTIONS',
-           'RULER_KEYS', 'MANIFEST_SUFFIXES', 'parse_metric', 'Settings', 'parse_list', 'parse_alphas', 'check_system',
-           'load_settings']
+           'RULER_KEYS', 'MANIFEST_SUFFIXES', 'parse_metric', 'Chosen', 'Settings', 'parse_list', 'parse_alphas',
+           'parse_at', 'check_system', 'load_settings']
 
 # %% ../nbs/settings.ipynb #b4191dc0
 import configparser
@@ -76,7 +76,11 @@ def parse_metric(name: str, entry: str) -> tuple[str, str]:
         )
     return WAYS[(first or last or "neither").lower()], function
 
-# %% ../nbs/settings.ipynb #4176b712
+# %% ../nbs/settings.ipynb #a9925879
+class Chosen(tuple[float, ...]):
+    """Alphas that a flag or an argument named. They stand even where they equal the defaults."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """The contents of `settings.ini`, checked. Relative paths start at `root`."""
@@ -106,6 +110,7 @@ class Settings:
     metrics: dict[str, str] = field(default_factory=dict)  # the user's own; see `parse_metric`
     baseline: str | None = None  # the system that the others are compared with
     columns: tuple[str, ...] = ()  # the metrics of the main table, if not the usual ones
+    at: float | None = None  # the main table's setting, if not alpha 1 or the top
 
     def __post_init__(self) -> None:
         for key, value in PROTOCOLS.get(self.protocol, {}).items():
@@ -152,7 +157,7 @@ def _check_numbers(settings: Settings) -> None:
             "cer_strict and cer_loose are shares, such as 0.10 and 0.15, and the strict one is no larger"
         )
 
-# %% ../nbs/settings.ipynb #e220dd49
+# %% ../nbs/settings.ipynb #89b0dee3
 def _number(text: str) -> float:
     if not math.isfinite(number := to_number(text)):
         raise PaperlibError(f"'{text}' is not a number")
@@ -181,6 +186,12 @@ def parse_alphas(text: str, levels: Sequence[str] = ()) -> tuple[float, ...]:
     """A list of alphas, each a number or a level's name."""
     named = level_alphas(levels)
     return tuple(named.get(word.casefold()) or _number(word) for word in parse_list(text))
+
+
+def parse_at(text: str, levels: Sequence[str] = ()) -> float | None:
+    """One alpha, as a number or a level's name, or None for `auto`."""
+    word = text.strip().casefold()
+    return None if word == "auto" else level_alphas(levels).get(word) or _number(text)
 
 # %% ../nbs/settings.ipynb #aef8065e
 SECTIONS = ("paperlib", "rulers", "systems", "item_lists", "metrics", "tiers")
@@ -220,7 +231,7 @@ def _sections(parser: configparser.ConfigParser) -> dict[str, dict[str, str]]:
             sections[section][key] = re.sub(r"""^["'“‘]([^"']*)["'”’]$""", r"\1", value)
     return sections
 
-# %% ../nbs/settings.ipynb #0a6b644c
+# %% ../nbs/settings.ipynb #5dfc3495
 def _main_values(entries: dict[str, str]) -> dict[str, Any]:
     levels = parse_list(entries.get("levels", ""))
     parsers: dict[str, Callable[[str], object]] = {
@@ -231,6 +242,7 @@ def _main_values(entries: dict[str, str]) -> dict[str, Any]:
         "sample": lambda text: None if text.casefold() == "all" else _whole(text),
         "ranker": lambda text: None if text.casefold() == "auto" else column_name(text),
         "baseline": lambda text: None if text.casefold() == "auto" else text,
+        "at": lambda text: parse_at(text, levels),
         "columns": lambda text: (
             () if text.casefold() == "auto" else tuple(map(column_name, parse_list(text)))
         ),
@@ -246,9 +258,9 @@ def _main_values(entries: dict[str, str]) -> dict[str, Any]:
                 values[key] = parsers[key](text)
     return values
 
-# %% ../nbs/settings.ipynb #7c7ff79d
+# %% ../nbs/settings.ipynb #84fca88d
 def _check_entry(section: str, key: str, value: str) -> None:
-    main_keys = Settings.__dataclass_fields__.keys() - {"tiers", "metrics", "baseline", "columns"}
+    main_keys = Settings.__dataclass_fields__.keys() - {"tiers", "metrics", "baseline", "columns", "at"}
     if key in main_keys and (section, key) != ("item_lists", "train"):
         raise PaperlibError(f"'{key}' belongs under [paperlib]; move it there")
     if section == "rulers" and not re.fullmatch(r"ra_\w+", key):

@@ -100,7 +100,7 @@ def add_out(
     """A required `-o`."""
     parser.add_argument("-o", "--out", type=Path, required=True, metavar=name, help=about)
 
-# %% ../../nbs/cli/main.ipynb #bbe87a10
+# %% ../../nbs/cli/main.ipynb #1568b695
 def add_settings(parser: argparse.ArgumentParser) -> None:
     """`--settings`."""
     parser.add_argument(
@@ -144,6 +144,11 @@ def add_reporting(parser: argparse.ArgumentParser) -> None:
         "or a function, as in pesq=module:function:up. Repeat it for more",
     )
     group.add_argument("--baseline", metavar="SYSTEM", help="the system that the others are compared with")
+    group.add_argument(
+        "--at",
+        metavar="ALPHA",
+        help="the main table's setting (default: the top, or 1 on the study's alphas)",
+    )
     group.add_argument("--columns", metavar="METRICS", help="the main table's metrics, as in mos,cer,eit")
     group.add_argument(
         "--by",
@@ -184,11 +189,11 @@ def positive(text: str) -> int:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
 
-# %% ../../nbs/cli/main.ipynb #87f27d10
+# %% ../../nbs/cli/main.ipynb #02c67292
 def settings_from(args: argparse.Namespace) -> "Settings":
     """The settings file's values, under those of the flags that were given."""
     from paperlib.formats.table import column_name, naming
-    from paperlib.settings import load_settings, parse_alphas, parse_list
+    from paperlib.settings import Chosen, load_settings, parse_alphas, parse_at, parse_list
 
     given = {name: value for name, value in vars(args).items() if value not in (None, "")}
     settings = load_settings(given.get("settings"))
@@ -201,5 +206,8 @@ def settings_from(args: argparse.Namespace) -> "Settings":
     changes["levels"] = parse_list(given["levels"]) if "levels" in given else settings.levels
     for name in given.keys() & {"alphas", "eit", "bws"}:
         with naming(f"--{name}"):
-            changes[name] = parse_alphas(given[name], changes["levels"])
+            changes[name] = Chosen(parse_alphas(given[name], changes["levels"]))
+    if "at" in given:
+        with naming("--at"):
+            changes["at"] = parse_at(given["at"], changes["levels"])
     return replace(settings, **changes)

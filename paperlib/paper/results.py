@@ -8,7 +8,7 @@ __all__ = ['NO_FIGURE', 'CHANCE', 'settings_with', 'tier_scores', 'tier_summary'
            'on_ladder', 'on_removing', 'widest_eit', 'on_eit', 'on_weakest_emotion', 'on_order', 'on_levels',
            'on_usable', 'on_degenerate', 'on_style']
 
-# %% ../../nbs/paper/results.ipynb #b980118c
+# %% ../../nbs/paper/results.ipynb #a4edcbaa
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,7 +26,7 @@ from ..protocols.intervals import Interval
 from ..protocols.metrics import DECLARED, LABELS, RUNAWAY
 from ..protocols.own import with_own_metrics
 from ..protocols.paired import compare_alphas
-from ..protocols.scales import NO_KNOB, Scale, one_scale, scale_of
+from ..protocols.scales import NO_KNOB, Scale, scale_of
 from ..protocols.summary import COLUMNS, degenerate_clips, summarise_clips
 from ..protocols.verdict import verdicts_of
 from ..report.tables import Cell
@@ -108,7 +108,7 @@ def figures_by(rows: pd.DataFrame, *keys: str) -> dict[tuple[str, ...], Interval
     figures = map(Interval._make, rows[list(Interval._fields)].itertuples(index=False))
     return dict(zip(rows[list(keys)].itertuples(index=False, name=None), figures, strict=True))
 
-# %% ../../nbs/paper/results.ipynb #45ee853a
+# %% ../../nbs/paper/results.ipynb #cf5be15f
 @dataclass(frozen=True, eq=False)
 class TierResults:
     """A tier's `scores` and their `summary`, both empty if it is not measured, and the study's figures."""
@@ -191,7 +191,7 @@ class TierResults:
 
     def on_our_scale(self, system: str) -> bool:
         """Whether a system's alpha means what ours does: 0 removes the emotion, and 1 reproduces it."""
-        return bool(self.alphas(system)) and one_scale([self.scale(system), scale_of(self.settings.alphas)])
+        return self.scale(system).usual == scale_of(self.settings.alphas).usual
 
     def widest_pair(self, system: str) -> str:
         """Where a system's EIT from its weak alpha to its strong one stands, or "" if it has none."""
@@ -391,7 +391,7 @@ def on_removing(tiers: Sequence[TierResults]) -> list[Sentence]:
     )
     return [sentence(question, ""), *answers] if answers else []
 
-# %% ../../nbs/paper/results.ipynb #2b3c9889
+# %% ../../nbs/paper/results.ipynb #e18f2faa
 def widest_eit(results: TierResults, system: str, ranker: str) -> Interval:
     """EIT from the weak alpha to the strong."""
     return results.figure(system, "eit", ranker, results.widest_pair(system))
@@ -410,12 +410,14 @@ def _on_eit(results: TierResults, system: str, opening: str) -> list[Sentence]:
 
 def on_eit(results: TierResults) -> Iterator[Sentence]:
     """Every knob's EIT by each ranker, and then that of a volume knob."""
-    for system in results.knobs:
-        pair = results.scale(system).eit
-        own = f", from α = {pair[0]:g} to {pair[-1]:g}," if pair and pair != results.settings.eit else ""
-        yield from _on_eit(results, system, "`{system}`" + own + " gets")
+    openings = dict.fromkeys(results.knobs, "`{system}`")
     if is_control("gain", results.settings):
-        yield from _on_eit(results, "gain", "The control `gain`, a mere volume knob, gets")
+        openings["gain"] = "The control `gain`, a mere volume knob,"
+    for system, opening in openings.items():
+        pair = results.scale(system).eit
+        if pair and pair != results.settings.eit:
+            opening = f"{opening.rstrip(',')}, from α = {pair[0]:g} to {pair[-1]:g},"
+        yield from _on_eit(results, system, f"{opening} gets")
 
 # %% ../../nbs/paper/results.ipynb #9620af47
 def on_weakest_emotion(results: TierResults, system: str) -> list[Sentence]:
@@ -432,7 +434,7 @@ def on_weakest_emotion(results: TierResults, system: str) -> list[Sentence]:
     opening = "On {tier}, the emotion with the lowest EIT for `{system}` is"
     return joined(sentence(opening, about, tier=results.tier.name, system=system), clauses)
 
-# %% ../../nbs/paper/results.ipynb #7aa45568
+# %% ../../nbs/paper/results.ipynb #159353a4
 def _on_losses(results: TierResults, system: str) -> Iterator[Sentence]:
     for ranker in results.rulers(system, "eit_lost_wrong"):
         eit = results.figure(system, "eit_lost_wrong", ranker, results.widest_pair(system))
@@ -451,6 +453,10 @@ def on_order(results: TierResults) -> Iterator[Sentence]:
     """The question that EIT asks, and its answers."""
     weak, _, strong = (f"{alpha:g}" for alpha in results.settings.eit)
     template = "How often is the clip at α = {strong} ranked above the one at {weak}?"
+    if any(results.scale(system).by_position for system in results.systems):
+        template = (
+            "How often is the clip at a knob's strong setting ranked above the one at its weak setting?"
+        )
     yield sentence(template, "eit", weak=weak, strong=strong)
     yield from on_eit(results)
     for system in results.knobs:

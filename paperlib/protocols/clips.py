@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['UNKNOWN', 'CHINESE', 'OUTPUT', 'NEUTRAL', 'EMOTIONAL', 'EVIDENCE', 'ALL', 'DEFAULT_SLICES', 'ranker_columns',
            'evidence_columns', 'ruler_signatures', 'name_rulers', 'Clips', 'failure_kinds', 'prepare', 'clips_of',
-           'slicings', 'in_turn', 'only_value', 'sliced']
+           'choose_ranker', 'deciding_ranker', 'slicings', 'in_turn', 'only_value', 'sliced']
 
-# %% ../../nbs/protocols/clips.ipynb #37ee1b6e
+# %% ../../nbs/protocols/clips.ipynb #a0fd7fbe
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -27,9 +27,9 @@ from paperlib.formats.scores import (
     score_columns,
 )
 from ..formats.table import suggest
-from .omissions import grids_of, with_omitted
+from .omissions import never_listed
 from .ranking import level_ranks
-from .scales import NO_KNOB, Scale, place_of, scale_of_grids
+from .scales import NO_KNOB, Scale, place_of, scales_of
 from ..settings import Settings
 from ..text import base_language, count_edits, count_word_edits
 
@@ -72,7 +72,7 @@ def name_rulers(files: Sequence[pd.DataFrame]) -> list[dict[str, str]]:
             named[position][column] = name if number == 1 else f"{name} #{number}"
     return named
 
-# %% ../../nbs/protocols/clips.ipynb #e8bffc1b
+# %% ../../nbs/protocols/clips.ipynb #42371ef7
 OUTPUT, NEUTRAL, EMOTIONAL = "output", "real_neutral", "real_emotional"
 EVIDENCE = "emo_*"  # as a column: each clip's evidence for the emotion that its row names
 _IN_ROWS = [
@@ -87,13 +87,14 @@ _IN_ROWS = [
 class Clips:
     """Scores made ready for statistics. In `rows` and `pool`, `row` is a position in `scores`."""
 
-    scores: pd.DataFrame  # as given, then a failed row for each omitted clip
+    scores: pd.DataFrame  # as given
     rows: pd.DataFrame  # every ladder's outputs, then their anchors
     pool: pd.DataFrame  # real neutral clips that belong to no item
     rulers: dict[str, str]  # a ruler's name by its column
     signatures: dict[str, str]  # and its signature, empty if unknown
     settings: Settings
     scales: dict[str, Scale]  # by system
+    unlisted: pd.DataFrame  # what `never_listed` names
 
     @property
     def rankers(self) -> list[str]:
@@ -211,17 +212,7 @@ def _measures(scores: pd.DataFrame, rulers: dict[str, str], settings: Settings) 
         clips[f"degenerate {ranker}"] = (~sound).astype(float).where(scores[ranker].notna())
     return clips
 
-# %% ../../nbs/protocols/clips.ipynb #e97c64cc
-def _scales(scores: pd.DataFrame, settings: Settings) -> dict[str, Scale]:
-    outputs = scores[scores["role"] == OUTPUT]
-    return {
-        str(system): scale_of_grids(
-            map(tuple, (map(float, grid) for grid in grids_of(own).values())), settings
-        )
-        for system, own in outputs.groupby("system", sort=False)
-    }
-
-
+# %% ../../nbs/protocols/clips.ipynb #f2f2615c
 def _places(scores: pd.DataFrame, scales: Iterable[Scale]) -> pd.Categorical:
     names = {alpha: place_of(alpha) for alpha in sorted(scores["alpha"].dropna().unique())}
     pairs = {pair: list(map(float, pair.split("<"))) for scale in scales for pair in scale.eit_pairs}
@@ -265,7 +256,7 @@ def _identities(scores: pd.DataFrame, scales: Iterable[Scale]) -> pd.DataFrame:
         }
     )
 
-# %% ../../nbs/protocols/clips.ipynb #5b0f1dcc
+# %% ../../nbs/protocols/clips.ipynb #3db25f8d
 def _with_anchors(outputs: pd.DataFrame, anchors: pd.DataFrame) -> pd.DataFrame:
     of_ladder = ["ladder", "system", "speaker", "emotion", "set", "rank"]
     ladders = outputs.drop_duplicates("ladder")[["item", *of_ladder]]
@@ -281,13 +272,17 @@ def prepare(
 ) -> Clips:
     """Make clean scores ready for statistics.
 
-    `rulers` names them, if not as `name_rulers` would alone. `peers` are other files' scores.
+    `rulers` names them, if not as `name_rulers` would alone. `peers` are the other files of a report.
     """
     if not (scores["role"] == OUTPUT).any():
         raise PaperlibError("the scores hold no system's clips: at least one row needs the role `output`")
     rulers = name_rulers([scores])[0] if rulers is None else rulers
-    plain = with_omitted(pd.DataFrame(scores), peers)  # no `attrs`: pandas copies them at every step
-    scales = _scales(plain, settings)
+    plain = pd.DataFrame(scores)  # no `attrs`: pandas copies them at every step
+    every = pd.concat(
+        each.loc[each["role"] == OUTPUT, ["system", "item", "alpha"]] for each in (plain, *peers)
+    )
+    own = set(plain["system"][plain["role"] == OUTPUT].unique())
+    scales = {system: scale for system, scale in scales_of(every, settings).items() if system in own}
     clips = pd.concat([_identities(plain, scales.values()), _measures(plain, rulers, settings)], axis=1)
     signatures = ruler_signatures(scores)
     clips["hearable"] = _hearable(clips, signatures.get("heard", ""))
@@ -296,13 +291,32 @@ def prepare(
     outputs = outputs.assign(system=pd.Categorical(systems, systems.unique()))
     outputs = outputs.assign(ladder=_numbered(outputs[["system", "item"]]))
     pool = anchors[~anchors["item"].isin(clips["item"][clips["role"] != NEUTRAL])].assign(secs=np.nan)
-    return Clips(plain, _with_anchors(outputs, anchors), pool, rulers, signatures, settings, scales)
+    rows, unlisted = _with_anchors(outputs, anchors), never_listed(every, scales)
+    return Clips(plain, rows, pool, rulers, signatures, settings, scales, unlisted)
 
 
 def clips_of(scores: pd.DataFrame, settings: Settings | None = None) -> Clips:
     """`prepare` for scores that may be raw, as `pandas.read_csv` gives them."""
     settings = settings or Settings()
     return prepare(clean_scores(scores, levels=settings.levels), settings)
+
+# %% ../../nbs/protocols/clips.ipynb #ae1be2e9
+def choose_ranker(rankers: Iterable[str], settings: Settings) -> str:
+    """The one that decides, among some rankers' columns. Empty if there are none."""
+
+    def turn(name: str) -> tuple[bool, bool, bool, str]:
+        return name != settings.ranker, name != "ra_neural", name == "ra_is09", name
+
+    return min(rankers, key=turn, default="")
+
+
+def deciding_ranker(clips: Clips, system: str) -> str:
+    """`choose_ranker` among those that scored a system, or among all if none did."""
+    own = clips.scores.loc[
+        (clips.scores["system"] == system) & (clips.scores["role"] == OUTPUT), clips.rankers
+    ]
+    scored = [column for column in clips.rankers if own[column].notna().any()]
+    return choose_ranker(scored or clips.rankers, clips.settings)
 
 # %% ../../nbs/protocols/clips.ipynb #38bba4cc
 ALL = "all"

@@ -16,7 +16,7 @@ from .curves import RANKER, Measured, gate_of
 from .metrics import DECLARED, Metric, Observed, observe
 from ..text import normalise
 
-# %% ../../nbs/protocols/left_out.ipynb #91e78bea
+# %% ../../nbs/protocols/left_out.ipynb #12d2e240
 COLUMNS = ["system", "item", "at", "path", "metric", "ruler", "cause", "detail"]
 
 
@@ -34,7 +34,6 @@ def _with_faults(metric: Metric, measured: Measured, rows: pd.DataFrame) -> pd.D
     causes = {
         "outside the sample": (rows["outside_sample"] & metric.sampled, ""),
         "no evidence": (~rows[gate] if gate else False, "for " + rows["emotion"].astype("str")),
-        "omitted": (rows["kind"] == "omitted", ""),
         "degenerate": (lacks & dropped, ""),
         "failed": (lacks & (error != ""), error),
         "no text": (lacks & ("transcript" in columns and _without_text(clips, rows)), ""),
@@ -124,7 +123,7 @@ def _unused(clips: Clips) -> pd.DataFrame:
     used = clips.scores.index.isin([*clips.rows["row"], *clips.pool["row"]])
     return clips.scores[~used].assign(at=clips.scores["role"][~used], cause="unused")
 
-# %% ../../nbs/protocols/left_out.ipynb #e959c8f7
+# %% ../../nbs/protocols/left_out.ipynb #256b7391
 def left_out(clips: Clips) -> pd.DataFrame:
     """A row for each figure of the whole set and each clip that it leaves out; `at` is empty for a ladder.
 
@@ -137,7 +136,8 @@ def left_out(clips: Clips) -> pd.DataFrame:
         if observed.name in DECLARED and observed.name != "eit_lost_wrong"
         for part in _of_figure(measured, observed, rows)
     ]
-    tables = [_unused(clips).reindex(columns=COLUMNS, fill_value="")]
+    unlisted = clips.unlisted.assign(cause="never listed")
+    tables = [table.reindex(columns=COLUMNS, fill_value="") for table in (unlisted, _unused(clips))]
     if parts:
         found = pd.concat(parts, ignore_index=True).sort_values(["group", "item"], kind="stable")
         path = clips.column("path", found).where(found["at"] != "", "")

@@ -6,7 +6,7 @@
 __all__ = ['log', 'COLUMNS', 'without_repeats_of_eit', 'standing', 'summarise_clips', 'degenerate_clips', 'curve_names',
            'on_curves', 'notices', 'with_all_metrics', 'summarise', 'eit', 'bws_auto']
 
-# %% ../../nbs/protocols/summary.ipynb #056fc3e3
+# %% ../../nbs/protocols/summary.ipynb #071654d3
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -35,10 +35,10 @@ from paperlib.protocols.clips import (
 from .curves import RANKER
 from .intervals import MIN_SPEAKERS, estimate, intervals, ratio_intervals
 from .metrics import DECLARED, RUNAWAY, Metric, Observed, is_headline, observe
-from .omissions import OMITTED, how_grids_differ, how_systems_differ, some
+from .omissions import how_items_differ, some
 from .own import declare_own, with_own_metrics
-from .scales import Scale, asked_for, scale_of
-from ..settings import Settings
+from .scales import Scale, asked_for, place_of
+from ..settings import Chosen, Settings
 from ..text import base_language
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ def summarise_clips(clips: Clips, by: Sequence[str] = DEFAULT_SLICES) -> pd.Data
         return summary
     return summary.merge(_alpha_names(clips), how="left").fillna({"alpha_name": ""})
 
-# %% ../../nbs/protocols/summary.ipynb #c0349f05
+# %% ../../nbs/protocols/summary.ipynb #e4f66583
 _METRIC_OF = {"transcript": "cer", RANKER: "ra"}  # that of any other column has the column's name
 
 
@@ -167,6 +167,10 @@ def _left_out(clips: Clips, figures: pd.DataFrame, scale: Scale) -> Iterator[str
 def _own_scale(figures: pd.DataFrame, scale: Scale, settings: Settings) -> Iterator[str]:
     if not scale.rungs:
         yield "There is no knob, as alpha is empty, so there is no EIT, BWS-auto, reach or verdict."
+    elif settings.at is not None and scale.headline != place_of(settings.at):
+        yield f"It has no setting {settings.at:g}, so its main figures are at its top, {scale.headline}."
+    if scale.by_position:
+        yield "The systems' settings differ, so they are compared by position in their own ranges."
     for metric in (DECLARED[name] for name in ("eit", "bws") if (figures["metric"] == name).any()):
         own, usual = (some(f"{alpha:g}" for alpha in metric.alphas(each)) for each in (scale, settings))
         if own != usual:
@@ -201,13 +205,13 @@ def _not_asked_for(clips: Clips) -> Iterator[str]:
         rulers = " and ".join(f"{ruler} ({metrics})" for ruler, metrics in absent.items())
         yield f"To measure more, name {rulers} in --rulers."
 
-# %% ../../nbs/protocols/summary.ipynb #3d1a9aa8
+# %% ../../nbs/protocols/summary.ipynb #55740658
 def _total(figures: pd.DataFrame, metric: str) -> int:
     return int(figures["value"][figures["metric"] == metric].sum())
 
 
 def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
-    if failed := _total(figures, "failed") - _total(figures, "failed_omitted"):
+    if failed := _total(figures, "failed"):
         yield f"Clips not scored in full, real ones included: {failed:,}. The error column names each."
     if outside := _total(figures, "outside_sample"):
         items = _total(figures, "items")
@@ -241,14 +245,13 @@ def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
     if speakers.nunique() < MIN_SPEAKERS and (figures["over"] == "items").any():
         yield f"Intervals are over items, as fewer than {MIN_SPEAKERS} speakers are named."
 
-# %% ../../nbs/protocols/summary.ipynb #ab194f29
-def _omissions(outputs: pd.DataFrame) -> Iterator[str]:
-    if len(omitted := outputs[outputs["error"] == OMITTED]):
-        yield (
-            f"Clips omitted from the manifest, which count as lost: {len(omitted):,} of {len(outputs):,}. "
-            f"Their items: {some(omitted['item'])}."
-        )
-    yield from how_grids_differ(outputs)
+# %% ../../nbs/protocols/summary.ipynb #7bec5fe0
+def _never_listed(clips: Clips, system: str) -> Iterator[str]:
+    own = clips.unlisted[clips.unlisted["system"] == system]
+    for what, rows in (("Clips", own[own["at"] != ""]), ("Other systems' items", own[own["at"] == ""])):
+        if len(rows):
+            items = some(rows["item"])
+            yield f"{what} that were never listed, which costs nothing: {len(rows):,}. Their items: {items}."
 
 
 def degenerate_clips(clips: Clips) -> pd.DataFrame:
@@ -300,19 +303,18 @@ def on_curves(figures: pd.DataFrame, curves: Iterable[str]) -> Iterator[str]:
     for places, names in apart.items():
         yield f"Means at {places} are over other items than the rest, and not comparable: {', '.join(names)}."
 
-# %% ../../nbs/protocols/summary.ipynb #8f627133
+# %% ../../nbs/protocols/summary.ipynb #a72fb62a
 def notices(clips: Clips, summary: pd.DataFrame) -> list[str]:
     """What a reader of this summary should know, a sentence or two each."""
     whole, systems_of = summary[summary["slice"] == ALL], dict[str, list[str]]()
     systems, outputs = clips.rows["system"].cat.categories, clips.scores[clips.scores["role"] == OUTPUT]
     for system in systems:
         figures = whole[whole["system"] == system]
-        omissions = _omissions(outputs[outputs["system"] == system])
         for sentence in (
             *_left_out(clips, figures, clips.scales[system]),
             *_own_scale(figures, clips.scales[system], clips.settings),
             *_unspaced(clips, system),
-            *omissions,
+            *_never_listed(clips, system),
             *_cautions(clips, figures),
             *on_curves(figures, curve_names()),
         ):
@@ -321,7 +323,7 @@ def notices(clips: Clips, summary: pd.DataFrame) -> list[str]:
         sentence if len(names) == len(systems) else f"{', '.join(names)}: {sentence}"
         for sentence, names in systems_of.items()
     ]
-    said += [*how_systems_differ(outputs), *_degenerate(clips), *_prompted(outputs), *_not_asked_for(clips)]
+    said += [*how_items_differ(outputs), *_degenerate(clips), *_prompted(outputs), *_not_asked_for(clips)]
     sources = clips.scores["item"][clips.scores["role"] == EMOTIONAL]
     if len(unused := sources[~sources.isin(outputs["item"])]):
         said.append(
@@ -352,24 +354,21 @@ def summarise(
         log.warning("%s", notice)
     return summary
 
-# %% ../../nbs/protocols/summary.ipynb #4f8cd725
+# %% ../../nbs/protocols/summary.ipynb #0c77fff0
 def _alone(
     figure: str, scores: pd.DataFrame, settings: Settings, by: Sequence[str], alphas: Sequence[float]
 ) -> pd.DataFrame:
-    chosen: dict[str, Any] = {figure: tuple(alphas)} if len(alphas) else {}
+    chosen: dict[str, Any] = {figure: Chosen(alphas)} if len(alphas) else {}
     clips = clips_of(scores, replace(settings, **chosen))
     summary = summarise_clips(clips, by)
-    named = set(scale_of(alphas).rungs)  # which stand even where they equal the defaults
-    systems = [name for name, scale in clips.scales.items() if named <= set(getattr(scale, figure))]
-    rows = summary[summary["metric"].isin([figure, f"{figure}_lost_wrong"])]
-    rows = rows[rows["system"].isin(systems)].reset_index(drop=True)
+    rows = summary[summary["metric"].isin([figure, f"{figure}_lost_wrong"])].reset_index(drop=True)
     if rows.empty:
         raise PaperlibError(_absence(DECLARED[figure if clips.rankers else "ra"], clips.settings))
-    for system, outputs in clips.scores[clips.scores["role"] == OUTPUT].groupby("system", sort=False):
+    for system in clips.scales:
         own = rows[rows["system"] == system]
-        said = _own_scale(own, clips.scales[str(system)], clips.settings)
+        said = _own_scale(own, clips.scales[system], clips.settings)
         for notice in (
-            *_omissions(outputs),
+            *_never_listed(clips, system),
             *(said if len(own) else [_absence(DECLARED[figure], clips.settings)]),
         ):
             log.warning("%s: %s", system, notice)

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['LEVEL', 'BETTER', 'WORSE', 'DIFFERS', 'SHORT', 'baseline_of', 'columns_of', 'holm', 'main_tables']
 
-# %% ../../nbs/report/main_table.ipynb #1d7af7a3
+# %% ../../nbs/report/main_table.ipynb #bfe53aee
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,15 @@ from numpy.typing import ArrayLike
 from ..errors import PaperlibError
 from ..formats.items import PROMPT
 from ..formats.table import suggest
-from ..protocols.clips import EMOTIONAL, OUTPUT, Clips, sliced
+from ..protocols.clips import EMOTIONAL, Clips
 from ..protocols.intervals import Floats
-from ..protocols.metrics import AGAINST_SOURCE, DECLARED, LABELS, main_metrics, observe
+from ..protocols.metrics import AGAINST_SOURCE, DECLARED, LABELS, main_metrics
+from ..protocols.paired import item_values
 from ..protocols.scales import NO_KNOB
 from .tables import NO_VALUE, Cell, Table, number
 from paperlib.report.tier_tables import (
-    ANCHORS,
     caveats,
+    curve_of,
     digits_for,
     for_each,
     grid,
@@ -37,7 +37,7 @@ from paperlib.report.tier_tables import (
 from .typeset import PaperTable
 from ..settings import Settings
 
-# %% ../../nbs/report/main_table.ipynb #84648a48
+# %% ../../nbs/report/main_table.ipynb #0fbf0558
 def baseline_of(summary: pd.DataFrame, settings: Settings) -> str:
     """The system against which the others are tested."""
     systems, name = list(summary["system"].unique()), settings.baseline
@@ -62,7 +62,7 @@ _SIGNS = {"higher": 1, "lower": -1, "neither": np.nan}
 
 def _figures(summary: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """A row for each cell, with its column's `heading` and the `sign` of the better way."""
-    rows = of_deciding_ranker(headline_rows(summary, metrics=columns_of(settings)), settings)
+    rows = headline_rows(of_deciding_ranker(summary, settings), metrics=columns_of(settings))
     rows = rows.dropna(subset="value").sort_values("turn", kind="stable")
     better = rows["metric"].map(lambda name: DECLARED[name].better)
     label = rows["metric"].map(LABELS).astype("str")
@@ -87,63 +87,83 @@ def holm(p: ArrayLike) -> Floats:
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return corrected
 
-# %% ../../nbs/report/main_table.ipynb #7e6e32b6
+# %% ../../nbs/report/main_table.ipynb #b294c6a8
 BETTER, WORSE, DIFFERS, SHORT = "*", "▽", "≠", "§"
+_NO_ITEMS, _UNEARNED = "the leader and another system have no item in common", "rests on failed items"
+_OTHER_ITEMS = "the lead rests on items that failed, or that another system lacks"
+_Merits = dict[tuple[str, str], dict[str, pd.Series]]
 
 
-def _worst(files: Sequence[Clips], rows: pd.DataFrame) -> pd.Series:
-    """For each row, the worst result of its metric and ruler, times its `sign`."""
-    seen: dict[tuple[str, str], list[float]] = {}
-    for clips in files:
-        for measured, observed in observe(clips, sliced(clips, None)[0]):
-            values = observed.rows["value"][~observed.rows["at"].isin(ANCHORS)].dropna()
-            share = observed.name in DECLARED and DECLARED[observed.name].share
-            seen.setdefault((observed.name, measured.ruler), []).extend([0, 1] if share else values)
-    keys = rows[[*_COLUMN, "sign"]].to_numpy()
-    return pd.Series(
-        [min(sign * np.array(seen[metric, ruler])) for metric, ruler, sign in keys], rows.index, float
-    )
+def _merits(files: Sequence[Clips], rows: pd.DataFrame) -> _Merits:
+    """By column and system, each listed item's value at the cell's place, signed so that more is better.
+
+    A metric that has no value for each item, such as pooled CER, takes those of its curve.
+    """
+    stand_in = {
+        name: name if DECLARED[name].per in ("clip", "ladder") else curve_of(name)
+        for name in rows["metric"].unique()
+    }
+    values = item_values(files if rows["system"].nunique() > 1 else [], set(stand_in.values()))
+    merits: _Merits = {}
+    for system, metric, ruler, at, sign in rows[["system", *_COLUMN, "at", "sign"]].to_numpy():
+        if (own := values.get((stand_in[metric], ruler), {}).get(system)) is not None:
+            merit = own[own["at"] == at].set_index("unit")["value"] * (-1 if sign < 0 else 1)
+            merits.setdefault((metric, ruler), {})[system] = merit
+    return merits
 
 
-def _unshared(files: Sequence[Clips]) -> pd.DataFrame:
-    """The pairs of systems that have no item in common, and so no paired difference."""
-    outputs = pd.concat(clips.scores[["system", "item"]][clips.scores["role"] == OUTPUT] for clips in files)
-    items = {system: set(own) for system, own in outputs.groupby("system")["item"]}
-    apart = [(one, other, 0) for one, other in combinations(items, 2) if items[one].isdisjoint(items[other])]
-    return pd.DataFrame(apart, columns=["system", "other", "n"])
+def _on_shared_items(
+    merits: _Merits, metric: str, ruler: str, system: str, rival: str
+) -> tuple[float, float]:
+    """Both means over the items that `system` listed and `rival` has; a failed one counts as the worst."""
+    column, declared = merits.get((metric, ruler), {}), DECLARED[metric]
+    if not {system, rival} <= column.keys():
+        return np.nan, np.nan
+    worst = min(own.min() for own in column.values())
+    if declared.share:
+        worst = -1 if declared.better == "lower" else 0
+    ours, theirs = column[system].align(column[rival].dropna(), join="inner")
+    return ours.fillna(worst).mean(), theirs.mean()
+
+# %% ../../nbs/report/main_table.ipynb #1190b98d
+def _why_not_bold(merits: _Merits, leader: pd.Series, rivals: pd.DataFrame) -> str:
+    """What keeps the best printed mean of a column from being bold. Empty if nothing does."""
+    metric, ruler, system = leader[[*_COLUMN, "system"]]
+    for rival, printed in rivals[["system", "printed"]].to_numpy():
+        means = _on_shared_items(merits, metric, ruler, system, rival)
+        ours, theirs = (round(float(mean), digits_for(metric)) for mean in means)
+        if np.isnan(ours):
+            return _NO_ITEMS
+        if DECLARED[metric].per not in ("clip", "ladder"):
+            items = (set(merits[metric, ruler][name].dropna().index) for name in (system, rival))
+            holds = next(items) == next(items)
+        else:
+            holds = ours > theirs or (ours == theirs and leader["printed"] == printed)
+        if not holds:
+            return _OTHER_ITEMS
+    return ""
 
 
-def _most_items(files: Sequence[Clips], rows: pd.DataFrame, paired: pd.DataFrame) -> pd.Series:
-    """For each row, the most items that a system of its column has, or two of them have between them."""
-    counts = rows[["system", *_COLUMN, "n"]]
-    apart = _unshared(files).merge(rows[_COLUMN].drop_duplicates(), how="cross")
-    pairs = pd.concat([paired[paired["headline"].astype(bool)][apart.columns], apart])
-    for side in ("system", "other"):
-        pairs = pairs.merge(counts.rename(columns={"system": side, "n": f"of_{side}"}))
-    either = pairs.assign(n=pairs["of_system"] + pairs["of_other"] - pairs["n"])
-    most = pd.concat([counts, either]).groupby(_COLUMN)["n"].max()
-    return rows[_COLUMN].join(most, on=_COLUMN)["n"].astype(float)
-
-# %% ../../nbs/report/main_table.ipynb #ecdbd02d
-def _as_printed(rows: pd.DataFrame, values: pd.Series) -> pd.Series:
-    digits = rows["metric"].map(digits_for)
-    return pd.Series(list(map(round, values.tolist(), digits.tolist())), rows.index, float)
+def _is_short(column: dict[str, pd.Series], system: str) -> bool:
+    """Whether a system has no value for an item for which another has one."""
+    items = {name: set(own.dropna().index) for name, own in column.items()}
+    return system in items and items[system] < set().union(*items.values())
 
 
-def _ranked(files: Sequence[Clips], rows: pd.DataFrame, paired: pd.DataFrame) -> pd.DataFrame:
-    """With each figure's `merit` and `standing`, and whether it is `short`, `leads` and is `bold`."""
-    kept = rows["n"] / _most_items(files, rows, paired)
-    standing = merit = rows["value"] * rows["sign"]
-    if (short := (kept < 1) & merit.notna()).any():
-        standing = merit.mask(short, kept * merit + (1 - kept) * _worst(files, rows[short]))
-    rows = rows.assign(short=kept < 1, merit=merit, standing=standing, printed=_as_printed(rows, merit))
-    rivals = rows.groupby(_COLUMN)["printed"]
-    leads = (rows["printed"] == rivals.transform("max")) & (rivals.transform("size") > 1)
-    second = rivals.transform(lambda column: column.nlargest(2).min())
-    return rows.assign(leads=leads, bold=leads & (_as_printed(rows, standing) >= second))
+def _ranked(merits: _Merits, rows: pd.DataFrame) -> pd.DataFrame:
+    """With whether each figure is `short` and `bold`, and for a leader that is not, the reason `why_not`."""
+    merit, digits = (rows["value"] * rows["sign"]).tolist(), rows["metric"].map(digits_for).tolist()
+    rows = rows.assign(printed=list(map(round, merit, digits)), bold=False, why_not="")
+    for _, column in rows.groupby(_COLUMN):
+        leaders = column.index[column["printed"] == column["printed"].max()] if len(column) > 1 else []
+        for leader in leaders:
+            why_not = _why_not_bold(merits, column.loc[leader], column.drop(leader))
+            rows.loc[leader, ["bold", "why_not"]] = [not why_not, why_not]
+    cells = rows[["system", *_COLUMN]].to_numpy()
+    short = [_is_short(merits.get((metric, ruler), {}), system) for system, metric, ruler in cells]
+    return rows.assign(short=pd.Series(short, rows.index, bool))
 
-# %% ../../nbs/report/main_table.ipynb #d628b0a7
-_UNEARNED = "rests on lost items"
+# %% ../../nbs/report/main_table.ipynb #c9d8b2b2
 _MARKS = {"better": BETTER, "worse": WORSE, "differs": DIFFERS}
 
 
@@ -156,22 +176,23 @@ def _against(paired: pd.DataFrame, baseline: str) -> pd.DataFrame:
     return pd.concat([paired[paired["other"] == baseline], turned])
 
 
-def _tests(rows: pd.DataFrame, paired: pd.DataFrame, baseline: str) -> pd.DataFrame:
+def _tests(merits: _Merits, rows: pd.DataFrame, paired: pd.DataFrame, baseline: str) -> pd.DataFrame:
     """A row for each cell that can be compared, with its `corrected` p and its `reading`."""
-    keys, facts = ["system", *_COLUMN], ["merit", "standing"]
-    tests = rows[[*keys, *facts, "name", "heading", "sign"]].merge(
+    keys = ["system", *_COLUMN]
+    tests = rows[[*keys, "name", "heading", "sign"]].merge(
         _against(paired, baseline).astype(dict.fromkeys(keys, "str")), on=keys
     )
-    tests = tests.merge(
-        rows[rows["system"] == baseline][[*_COLUMN, *facts]], on=_COLUMN, suffixes=("", "_base")
-    )
+    tests = tests.merge(rows[rows["system"] == baseline][_COLUMN])
     corrected, way = holm(tests["p"]), np.sign(tests["value"].astype(float)) * tests["sign"]
-    unearned = (way > 0) & (tests["standing"] <= tests["merit_base"])
-    unearned |= (way < 0) & (tests["standing_base"] <= tests["merit"])
+    unearned = []
+    for (system, metric, ruler), lead in zip(tests[keys].to_numpy(), way, strict=True):
+        winner, loser = (system, baseline) if lead > 0 else (baseline, system)
+        ours, theirs = _on_shared_items(merits, metric, ruler, winner, loser)
+        unearned.append(abs(lead) > 0 and ours <= theirs)
     readings = {
         "no test": np.isnan(corrected),
         "not significant": corrected >= LEVEL,
-        _UNEARNED: unearned,
+        _UNEARNED: np.array(unearned, bool),
         "better": way > 0,
         "worse": way < 0,
     }
@@ -221,7 +242,7 @@ def _difference_table(tests: pd.DataFrame, baseline: str, where: Sequence[str]) 
         "main_differences", "Differences from the baseline", frame, caption, notes, intervals=True, keys=2
     )
 
-# %% ../../nbs/report/main_table.ipynb #32ce1833
+# %% ../../nbs/report/main_table.ipynb #5c84cb3d
 def _real(summary: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     real = select(summary, set(rows["metric"]) - {*AGAINST_SOURCE, "ra_norm"})
     real = (
@@ -234,7 +255,7 @@ def _real(summary: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _where(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
-    """Sentences on the rungs at which the systems are read."""
+    """Sentences on the settings at which the systems are read."""
     read = rows[rows["output"] & (rows["metric"] != "bws")].drop_duplicates("label").sort_index()
     places = ("α = " + rung_names(read)).set_axis(read["label"])[read["alpha"].notna().to_numpy()]
     if len(places):
@@ -243,7 +264,7 @@ def _where(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
         yield f"No knob: {', '.join(plain)}."
     if (rows["metric"] == "eit").any():
         rungs = pd.Series(rungs_of(select(summary, ["eit"]))).map(", ".join)
-        yield f"EIT is its weak < strong pair, of the rungs {for_each(rungs)}."
+        yield f"EIT is its weak < strong pair, of the settings {for_each(rungs)}."
     if len(top := rows[rows["metric"] == "bws"]):
         yield f"BWS-auto is at α = {for_each(rung_names(top).set_axis(top['label']))}."
 
@@ -251,15 +272,15 @@ def _where(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
 def _key(rows: pd.DataFrame, tests: pd.DataFrame, baseline: str) -> Iterator[str]:
     """Sentences on the bold and on each mark."""
     if rows["bold"].any():
-        yield "Bold: the best system."
+        yield "Bold: the best system, also on the items that it shares with each other one."
     if tests["p"].notna().any():
         shown = [f"{mark} {word}" for word, mark in _MARKS.items() if (tests["reading"] == word).any()]
         found = ", ".join(shown) or "no difference is marked"
         yield f"Against {baseline}: {found} (p < {LEVEL}; {_the_test(tests)})."
     if rows["short"].any():
         yield (
-            f"{SHORT} Lacks items that another system has; bold and marks must also hold "
-            "with those counted as the worst result seen."
+            f"{SHORT} Lacks items that another system has; bold and marks rest on the shared items, "
+            "with failed ones counted as the worst result seen."
         )
 
 
@@ -277,8 +298,9 @@ def _remarks(rows: pd.DataFrame, tests: pd.DataFrame, baseline: str, settings: S
             lambda names: ", ".join(DECLARED[name].label for name in names)
         )
         yield f"Rulers: {', '.join(f'{ruler} ({names})' for ruler, names in metrics.items())}."
-    if len(open_ := rows["name"][rows["leads"] & ~rows["name"].isin(rows["name"][rows["bold"]])]):
-        yield f"No bold, as the lead {_UNEARNED}: {', '.join(open_.unique())}."
+    open_ = rows[(rows["why_not"] != "") & ~rows["name"].isin(rows["name"][rows["bold"]])]
+    for why_not, names in open_.groupby("why_not")["name"]:
+        yield f"No bold, as {why_not}: {', '.join(names.unique())}."
     untested = rows[(rows["system"] != baseline) & ~rows["name"].isin(tests["name"][tests["p"].notna()])]
     if len(untested):
         names = ", ".join(untested["name"].unique())
@@ -291,8 +313,10 @@ def main_tables(
     files: Sequence[Clips], summary: pd.DataFrame, paired: pd.DataFrame, settings: Settings
 ) -> tuple[Table, Table]:
     """The main table, and its differences. `paired` must set each system against the baseline, either way."""
-    baseline, rows = baseline_of(summary, settings), _ranked(files, _figures(summary, settings), paired)
-    tests = _tests(rows, paired, baseline)
+    baseline, figures = baseline_of(summary, settings), _figures(summary, settings)
+    merits = _merits(files, figures)
+    rows = _ranked(merits, figures)
+    tests = _tests(merits, rows, paired, baseline)
     keys, systems = ["system", *_COLUMN], pd.Index(summary["system"].unique())
     marks = rows[keys].merge(tests, how="left")["reading"].map(_MARKS).fillna("").set_axis(rows.index)
     rows = rows.assign(

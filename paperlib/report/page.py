@@ -7,7 +7,7 @@ __all__ = ['MOST_FOR_ALL_PAIRS', 'Planned', 'MOST_ALPHAS', 'MOST_SLICES', 'MOST_
            'ALWAYS_SAVED', 'Results', 'gather', 'opening', 'findings', 'cards', 'within_limits', 'evidence',
            'left_out_table', 'report', 'results_folder', 'write_joint_report', 'write_report']
 
-# %% ../../nbs/report/page.ipynb #1de11e35
+# %% ../../nbs/report/page.ipynb #c10c6cc6
 import logging
 import re
 from collections import Counter
@@ -34,11 +34,11 @@ from paperlib.protocols.clips import (
 )
 from ..protocols.evidence import confusion, evidence_curves
 from ..protocols.left_out import by_clip, left_out
-from ..protocols.metrics import AGAINST_SOURCE, LABELS, main_metrics
-from ..protocols.omissions import OMITTED, how_systems_differ
+from ..protocols.metrics import AGAINST_SOURCE, LABELS, LOUDNESS_SLOPES, main_metrics
+from ..protocols.omissions import how_items_differ
 from ..protocols.own import declare_own, unreported, with_own_metrics
 from ..protocols.paired import compare_clips
-from ..protocols.scales import NO_KNOB, place_of
+from ..protocols.scales import NO_KNOB, check_at, place_of
 from ..protocols.summary import notices, summarise_clips
 from ..protocols.verdict import verdicts_of
 from . import knob, plots, tier_tables
@@ -86,7 +86,7 @@ class Results:
         """Whether the systems made one clip in all."""
         return bool(sum((clips.scores["role"] == OUTPUT).sum() for clips in self.files.values()) == 1)
 
-# %% ../../nbs/report/page.ipynb #3fd942c5
+# %% ../../nbs/report/page.ipynb #685d682d
 def _told_apart(files: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
     uses = Counter(system for scores in files.values() for system in scores["system"].unique() if system)
     shared = [system for system, count in uses.items() if count > 1]
@@ -114,19 +114,20 @@ def _comparison_notices(
             "Figures of different rulers are shown apart, and never compared."
         )
     outputs = (clips.scores[clips.scores["role"] == OUTPUT] for clips in files)
-    yield from how_systems_differ(pd.concat(own[own["system"] == own["system"].iloc[0]] for own in outputs))
+    yield from how_items_differ(pd.concat(own[own["system"] == own["system"].iloc[0]] for own in outputs))
     if len(systems) > MOST_FOR_ALL_PAIRS:
         yield f"With more than {MOST_FOR_ALL_PAIRS} systems, each is compared with {baseline} alone."
     compared = {*paired["system"], *paired["other"]}
     if len(systems) > 1 and (alone := [system for system in systems if system not in compared]):
         yield f"No paired differences for {', '.join(alone)}: they need the same items, alphas and rulers."
 
-# %% ../../nbs/report/page.ipynb #6e4ee8c2
+# %% ../../nbs/report/page.ipynb #d9256b08
 def gather(
     files: Mapping[str, pd.DataFrame], settings: Settings, by: Sequence[str] = DEFAULT_SLICES
 ) -> Results:
     """The results of clean scores, given by their files' names. A column of `by` need only be in one file."""
     tables = with_own_metrics(list(_told_apart(files)), settings)
+    check_at((alpha for scores in tables for alpha in scores["alpha"].unique()), settings)
     prepared = [
         prepare(scores, settings, rulers, [peer for peer in tables if peer is not scores])
         for scores, rulers in zip(tables, name_rulers(tables), strict=True)
@@ -159,16 +160,14 @@ def opening(results: Results) -> list[Planned]:
 
     return [*([knob.verdict_text(results.verdicts)] if len(results.verdicts) else []), plot]
 
-# %% ../../nbs/report/page.ipynb #1212d0b2
+# %% ../../nbs/report/page.ipynb #d0e253a8
 def findings(summary: pd.DataFrame) -> Iterator[str]:
     """Sentences on what could make one system's results hollow."""
-    for slope in select(summary, ["loudness_slope"]).itertuples():
-        yield f"Loudness moves by {Cell(slope.value, slope.low, slope.high, 1)} dB per unit of α."
+    for slope in select(summary, LOUDNESS_SLOPES).itertuples():
+        yield f"Loudness moves by {Cell(slope.value, slope.low, slope.high, 1)} {LABELS[str(slope.metric)]}."
     failed = select(summary, ["failed"]).query("output")
     if lost := int(failed["value"].sum()):
-        omitted = int(select(summary, ["failed_omitted"])["value"].sum())
-        why = f": its manifest omits {omitted:,}" * bool(omitted)
-        yield f"{lost:,} of its {failed['n'].sum():,} clips could not be scored in full{why}."
+        yield f"{lost:,} of its {failed['n'].sum():,} clips could not be scored in full."
 
 # %% ../../nbs/report/page.ipynb #7baf4233
 _TILE = Markup(
@@ -360,21 +359,18 @@ def _method(results: Results) -> list[Block]:
         Table("settings", "Settings", pd.DataFrame([used])),
     ]
 
-# %% ../../nbs/report/page.ipynb #c99965b7
+# %% ../../nbs/report/page.ipynb #0a92a147
 TITLE = "Emotion intensity report"
 
 
 def _counts(results: Results) -> str:
-    columns = ["role", "item", "speaker", "error"]
-    outputs = pd.concat([clips.scores[columns] for clips in results.files.values()])
+    outputs = pd.concat([clips.scores[["role", "item", "speaker"]] for clips in results.files.values()])
     outputs = outputs[outputs["role"] == OUTPUT]
-    given = outputs[outputs["error"] != OMITTED]
     counts = {
         "system": len(results.systems),
-        "item": given["item"].nunique(),
-        "speaker": given["speaker"][given["speaker"] != ""].nunique(),
-        "clip": len(given),
-        "omitted clip": len(outputs) - len(given),
+        "item": outputs["item"].nunique(),
+        "speaker": outputs["speaker"][outputs["speaker"] != ""].nunique(),
+        "clip": len(outputs),
     }
     return " · ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count)
 

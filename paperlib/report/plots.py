@@ -216,7 +216,7 @@ def metric_figure(summary: pd.DataFrame, metrics: Sequence[str] = (), slice: str
         axes.use_sticky_edges = False
     return with_legend(figure)
 
-# %% ../../nbs/report/plots.ipynb #907a06d1
+# %% ../../nbs/report/plots.ipynb #b092c04d
 def _between_anchors(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, ranges: dict[str, str]) -> None:
     _curves(axes, summary, rows, ranges)
     _anchors(axes, summary, rows.sort_values("n", ascending=False, kind="stable").drop_duplicates("at"))
@@ -233,7 +233,7 @@ def _how_drawn(rows: pd.DataFrame, ranges: dict[str, str]) -> str:
 @house_style()
 def main_plot(summary: pd.DataFrame, settings: Settings | None = None, width: float = COLUMN) -> Plot:
     """Intensity against the knob for every system, `width` inches wide. No panel without a ranker."""
-    rows = of_deciding_ranker(select(summary, ["ra"]).dropna(subset="value"), settings or Settings())
+    rows = select(of_deciding_ranker(summary, settings or Settings()), ["ra"]).dropna(subset="value")
     panels, ranges = rows.groupby("ruler", sort=False), _ranges(summary, rows)
     figure, all_axes = panel_grid(len(panels), across=1, height=2)
     figure.set_figwidth(width)

@@ -10,7 +10,7 @@ __all__ = ['ANCHORS', 'PLACES', 'DOUBTED', 'POOLED', 'EIT_PAIRS', 'digits_for', 
            'source_table', 'loudness_table', 'headline_rows', 'overview_table', 'acoustic_table', 'failure_table',
            'degenerate_table', 'compared_at', 'paired_table']
 
-# %% ../../nbs/report/tier_tables.ipynb #5dd76a22
+# %% ../../nbs/report/tier_tables.ipynb #e8124fef
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import multimode
@@ -18,13 +18,14 @@ from statistics import multimode
 import numpy as np
 import pandas as pd
 
-from ..protocols.clips import ALL, EMOTIONAL, NEUTRAL, Clips, in_turn
+from ..protocols.clips import ALL, EMOTIONAL, NEUTRAL, Clips, choose_ranker, in_turn
 from ..protocols.intervals import MIN_SPEAKERS
 from paperlib.protocols.metrics import (
     AGAINST_SOURCE,
     CERS,
     DECLARED,
     LABELS,
+    LOUDNESS_SLOPES,
     PROSODY,
     RUNAWAY,
     Metric,
@@ -98,14 +99,13 @@ def in_order(rows: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """The rows in the order of these metrics."""
     return rows.sort_values("metric", key=lambda column: column.map(list(metrics).index), kind="stable")
 
-# %% ../../nbs/report/tier_tables.ipynb #5eda0bdd
-def of_deciding_ranker(rows: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """The rows without those of any ranker but the one that decides the verdict."""
-    column = rows["ruler"].str.extract(r"^(ra_\w+)", expand=False)
-    deciding = min(
-        column.dropna(), key=lambda name: (name != settings.ranker, name != "ra_neural"), default=""
-    )
-    return rows[column.isna() | (column == deciding)]
+# %% ../../nbs/report/tier_tables.ipynb #9b1c77cd
+def of_deciding_ranker(summary: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """A summary without the rows of any ranker but the one that decides each system's verdict."""
+    column = summary["ruler"].str.extract(r"^(ra_\w+)", expand=False)
+    of_outputs = column.mask(summary["at"].isin(ANCHORS)).groupby(summary["system"])
+    deciding = {system: choose_ranker(own.dropna().unique(), settings) for system, own in of_outputs}
+    return summary[column.isna() | (column == summary["system"].map(deciding))]
 
 
 def for_each(facts: pd.Series) -> str:
@@ -438,7 +438,7 @@ def validity_table(summary: pd.DataFrame) -> Table:
     frame = grid(rows, lines, rows["ruler"])
     return Table("validity", "The rankers on real speech", frame, caption, notes_for(summary, rows))
 
-# %% ../../nbs/report/tier_tables.ipynb #867e75a0
+# %% ../../nbs/report/tier_tables.ipynb #191bfdc5
 def _measures_by_place(
     summary: pd.DataFrame, metrics: Sequence[str], slice: str, by: str | None = None, without: str = NEUTRAL
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -492,9 +492,9 @@ def source_table(summary: pd.DataFrame, slice: str = ALL, by: str | None = None)
 
 def loudness_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
     """Loudness at each alpha, and its slope."""
-    rows = select(summary, ["loudness", "loudness_slope"], slice)
+    rows = select(summary, ["loudness", *LOUDNESS_SLOPES], slice)
     rows = rows[rows["at"] != NEUTRAL]
-    rows = rows.assign(place=rows["place"].mask(rows["at"] == "", LABELS["loudness_slope"]))
+    rows = rows.assign(place=rows["place"].mask(rows["at"] == "", rows["metric"].map(LABELS)))
     lines = {"label": "System"} | ({"ruler": "Ruler"} if rows["ruler"].nunique() > 1 else {})
     caption = (
         "The level of the speech in dBFS. A ranker that hears volume can take a steep slope for emotion."
@@ -547,7 +547,7 @@ def acoustic_table(summary: pd.DataFrame, by: str | None = None) -> Table:
     title = "Acoustics" + f", by {by}" * bool(by)
     return Table("acoustics", title, _headlines(rows, by), notes=notes_for(summary, rows))
 
-# %% ../../nbs/report/tier_tables.ipynb #254a07bd
+# %% ../../nbs/report/tier_tables.ipynb #4cc47aba
 def failure_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
     """Counts of failed clips by kind, and of degenerate ones by ranker, among outputs and real recordings."""
     rows = select(
@@ -563,7 +563,7 @@ def failure_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
     kinds = sorted(counts.columns, key=lambda name: (name.startswith("Degenerate"), name))
     counts = counts[kinds].fillna(0).assign(n=totals).astype(int).rename_axis(["System", "Clips"])
     caption = (
-        "Clips that failed or were omitted, then those by kind. Degenerate clips lie outside a ranker's "
+        "Clips that failed, then those by kind. Degenerate clips lie outside a ranker's "
         "usual range, and are lost only if the settings drop them."
     )
     return Table("failures", "Lost clips", counts.reset_index().rename_axis(columns=None), caption)
@@ -617,6 +617,6 @@ def paired_table(differences: pd.DataFrame, summary: pd.DataFrame | None = None)
     )
     caption = (
         "The system minus the other, on the items for which both have the figure. Lost counts the items "
-        "for which a side has none, though it listed or omitted their clips."
+        "for which a side has none, though it listed their clips."
     )
     return Table("paired", "Paired differences", frame, caption, notes)

@@ -54,7 +54,7 @@ def score(clip, column):
         return None if score(clip, "cer") is None else word_edits(said, heard) / len(said)
     if column == "cer":
         said, heard = letters(clip["text"]), letters(clip["transcript"])
-        return None if clip["error"].startswith(("missing", "omitted")) else edits(said, heard) / len(said)
+        return None if clip["error"].startswith("missing") else edits(said, heard) / len(said)
     value = clip[column]
     dropped = clip.get("drop") and column.startswith("ra_") and not -3 <= value <= 5
     return None if math.isnan(value) or dropped else value
@@ -334,22 +334,10 @@ def one_slice(rows, system, column, value, tie, eit, bws):
         yield from by_level(places, items, ranker, tie)
 
 
-def omitted(rows):
-    """A lost clip for each one that is not listed, where all systems have one test set and one grid."""
-    outputs = [row for row in rows if row["role"] == "output"]
-    listed = {(row["system"], row["item"], row["alpha"]) for row in outputs}
-    facts = {row["item"]: row for row in outputs}
-    blank = {name: NAN for name, value in rows[0].items() if isinstance(value, float)}
-    return [
-        facts[item] | blank | {"system": system, "alpha": alpha, "path": "", "error": "omitted"}
-        for system, item, alpha in set(product(*map(set, zip(*listed, strict=True)))) - listed
-    ]
-
-
 def summary(rows, by, degenerate=None, tie=0.01, eit=(0.5, 0.75, 1), bws=(0, 0.5, 1, 1.5)):
     """Every figure, by `(system, slice, metric, ruler, at)`."""
     listed = Counter(row["path"] for row in rows)
-    rows = [row | {"shared": listed[row["path"]] > 1, "drop": degenerate} for row in rows + omitted(rows)]
+    rows = [row | {"shared": listed[row["path"]] > 1, "drop": degenerate} for row in rows]
     slices = {
         (row["system"], column, row.get(column)) for row in rows if row["system"] for column in (None, *by)
     }

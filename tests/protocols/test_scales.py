@@ -12,7 +12,7 @@ from paperlib.formats.scores import clean_scores
 from paperlib.protocols.clips import prepare
 from paperlib.protocols.paired import between_systems, compare_clips
 from paperlib.protocols.ranking import spearman
-from paperlib.protocols.scales import rungs_that_meet, scale_of
+from paperlib.protocols.scales import compared_settings, scale_of, scales_of
 from paperlib.protocols.summary import eit
 from paperlib.protocols.verdict import knob_verdicts
 from paperlib.settings import Settings
@@ -31,7 +31,7 @@ def knob(system, alphas, items=6, column="ra_is09"):
     [
         (GRID, (0.5, 0.75, 1), (0, 0.5, 1, 1.5), "1"),
         (FIVE, (1, 3, 5), (1, 2, 4, 5), "5"),
-        ((0, 0.5, 1, 2), (0, 0.5, 2), (0, 0.5, 1, 2), "1"),
+        ((0, 0.5, 1, 2), (0, 0.5, 2), (0, 0.5, 1, 2), "2"),
         ((0.5, 0.75, 1), (0.5, 0.75, 1), (0.5, 0.75, 1), "1"),
         ((-2, -1, 0, 1, 2), (-2, 0, 2), (-2, -1, 1, 2), "2"),
         ((0.1, 0.2, 0.1 + 0.2), (0.1, 0.2, 0.3), (0.1, 0.2, 0.3), "0.3"),
@@ -51,36 +51,39 @@ def test_the_rungs_of_a_scale(alphas, three, four, headline):
         ((0, 0.5, 1), FIVE, "0:1 0.5:3 1:5"),
         ((1, 2, 3), FIVE, "1:1 2:3 3:5"),
         ((-1, 0, 1), (0, 10, 100), "-1:0 1:100"),
-        ((0, 0.5, 1), GRID, "0:0 0.5:0.5 1:1"),
-        ((0, 0.5, 1, 1.5), (1, 2, 3, 4), "0:1 0.5:2 1:3 1.5:4 1:4"),
+        ((0, 0.5, 1), GRID, "0:0 0.5:0.75 1:1.5"),
+        ((0, 0.5, 1, 1.5), (1, 2, 3, 4), "0:1 0.5:2 1:3 1.5:4"),
+        ((0, 0.33, 0.67, 1), (1, 2, 3, 4), "0:1 0.33:2 0.67:3 1:4"),
+        ((1, 2, 3, 4), FIVE, "1:1 4:5"),
         ((1,), FIVE, "1:5"),
-        ((3,), FIVE, "3:3 3:5"),
+        ((3,), FIVE, "3:5"),
         ((1, 2), NONE, "1:no_knob 2:no_knob"),
     ],
 )
-def test_which_rungs_meet(own, other, pairs):
-    assert " ".join(map(":".join, rungs_that_meet(scale_of(own), scale_of(other)))) == pairs
+def test_which_settings_are_compared(own, other, pairs):
+    scales = scales_of(pd.concat([knob("own", own), knob("other", other)]))
+    assert " ".join(map(":".join, compared_settings(*scales.values()))) == pairs
 
 
-def test_each_system_is_tested_at_its_own_rungs_and_omits_none_of_anothers():
+def test_each_system_is_tested_at_the_same_positions():
     named = knob("named", ("calm", "tense", "furious"))
     tables = knob("five", FIVE), knob("unit", (0, 0.5, 1)), knob("grid", GRID), named
     figures = Figures(*tables, levels=("calm", "tense", "furious"))
     assert list(figures("eit", system="five").items()) == [("1<3", 1), ("3<5", 1), ("1<5", 1)]
     assert list(figures("eit", system="unit")) == ["0<0.5", "0.5<1", "0<1"]
-    assert list(figures("eit", system="grid")) == ["0.5<0.75", "0.75<1", "0.5<1"]
+    assert list(figures("eit", system="grid")) == ["0<0.75", "0.75<1.5", "0<1.5"]
     assert figures("eit", "alpha_name", system="named")["1<3"] == "calm<furious"
-    assert figures("bws", system="five") == {"1": -1, "2": 0, "4": 0, "5": 1}
+    assert figures("bws", system="five") == {"1": -1, "3": 0, "5": 1}
     assert figures("ra", "position", system="five") == {"1": 0, "2": 0.25, "3": 0.5, "4": 0.75, "5": 1}
     shown = figures.summary.query("headline and metric in ['ra', 'eit', 'bws']")
-    assert " ".join(shown["at"]) == "5 1<5 5 1 0<1 1 1 0.5<1 1.5 3 1<3 3"
-    assert "omitted" not in figures.notices and "five: EIT is taken at the knob's own" in figures.notices
+    assert " ".join(shown["at"]) == "5 1<5 5 1 0<1 1 1.5 0<1.5 1.5 3 1<3 3"
+    assert "never listed" not in figures.notices and "five: EIT is taken at the knob's own" in figures.notices
 
 
-def test_an_omitted_rung_is_lost_and_picks_no_kinder_ones():
+def test_a_setting_that_most_items_lack_is_still_the_top():
     scores = knob("five", FIVE).query("alpha < 5 or item < 'i2'")
     figures = Figures(scores)
-    assert figures("eit", "n")["1<5"] == 2 and figures("eit_lost_wrong")["1<5"] == approx(2 / 6)
+    assert figures("eit", "n")["1<5"] == 2 and not figures("eit_lost_wrong")
 
 
 def test_alphas_that_were_asked_for_are_not_replaced():
@@ -102,9 +105,11 @@ def test_differences_go_by_position_in_one_file_or_two():
     assert ra["value"].tolist() == approx([0, 1, 2]) and ra["headline"].tolist() == [False, False, True]
     assert paired.query("metric == 'eit'")["other_at"].tolist() == ["0<0.5", "0.5<1", "0<1"]
     assert not paired[["lost", "other_lost"]].any(axis=None)
-    assert not paired["metric"].isin(["loudness_slope", "bws"]).any()
+    assert not paired["metric"].isin(["loudness_slope"]).any()
+    assert paired.query("metric == 'loudness_change'")["value"].item() == approx(4 - 2)
     rulers = {"ra_is09": "ra_is09", "loudness": "unknown"}
-    pd.testing.assert_frame_equal(compare_clips([prepare(t, Settings(), rulers) for t in tables]), paired)
+    files = [prepare(own, Settings(), rulers, [other]) for own, other in (tables, tables[::-1])]
+    pd.testing.assert_frame_equal(compare_clips(files), paired)
 
 
 def test_a_baseline_with_no_knob():
@@ -112,12 +117,11 @@ def test_a_baseline_with_no_knob():
     scores = pd.concat([knob("five", FIVE), base]).assign(emotion="sad", emo_sad=lambda rows: rows["ra_is09"])
     figures, paired = Figures(scores), between_systems(scores)
     own = figures.summary.query("system == 'base'")
-    assert set(own["metric"]) == {"ra", "degenerate", "items", "failed", "failed_omitted"}
+    assert set(own["metric"]) == {"ra", "degenerate", "items", "failed"}
     assert figures("ra", system="base") == approx({"no_knob": 0.2})
-    assert figures("failed_omitted", system="base") == {"no_knob": 1}
     assert "base: There is no knob" in figures.notices and "base: EIT" not in figures.notices
     assert set(paired["other_at"]) == {"no_knob"} and paired["value"].tolist() == approx([0, 1, 2, 3, 4])
-    assert set(zip(paired["n"], paired["lost"], paired["other_lost"], strict=True)) == {(5, 0, 1)}
+    assert set(zip(paired["n"], paired["lost"], paired["other_lost"], strict=True)) == {(5, 0, 0)}
     assert set(knob_verdicts(scores)["system"]) == {"five"} and knob_verdicts(base).empty
     with pytest.raises(PaperlibError, match="did you mean 'base'"):
         between_systems(scores, baseline="Base1")

@@ -1,4 +1,4 @@
-"""Manifests that omit clips, or simply differ, and the curves drawn through them."""
+"""Manifests that never list some clips, or simply differ, and the curves drawn through them."""
 
 import numpy as np
 import pandas as pd
@@ -41,100 +41,53 @@ def losses(scores, metric="ra", at="1"):
     [knob("b", range(6)), without(knob("b", range(8)), [6, 7], [1]), without(knob("b", range(7)), [6], [1])],
     ids=["items", "rungs", "both"],
 )
-def test_what_a_manifest_omits_costs_what_a_missing_file_does(own):
+def test_a_listed_clip_that_failed_is_a_loss_and_one_never_listed_is_not(own):
     whole = knob("b", range(8))
     lacking = whole.merge(own[["item", "alpha"]], how="left", indicator=True)["_merge"] == "left_only"
     missing = whole[lacking].assign(ra_is09=np.nan, mos=np.nan, transcript="", error=MISSING)
     rest = knob("a", range(8)), real(range(8))
     figures, listed = Figures(*rest, own), Figures(*rest, own, missing)
-    assert figures("eit_lost_wrong", system="b")[WIDEST] == figures("usable_strict", system="b")["1"] == 6 / 8
-    assert figures("failed_omitted", system="b")["1"] == 2 and not figures("failed_omitted", system="a")
-    assert (
-        f"b: Clips omitted from the manifest, which count as lost: {len(missing)} of 56." in figures.notices
-    )
-    assert "Their items: i06, i07." in figures.notices and "no loss" not in figures.notices
-    assert losses(pd.concat([*rest, own])) == losses(pd.concat([*rest, own]), "eit", WIDEST) == (6, 2, 0)
-    pd.testing.assert_frame_equal(figures.summary.replace("failed_omitted", "failed_missing"), listed.summary)
+    assert listed("eit_lost_wrong", system="b")[WIDEST] == listed("usable_strict", system="b")["1"] == 6 / 8
+    assert losses(pd.concat([*rest, own, missing]), "eit", WIDEST) == (6, 2, 0)
+    assert not figures("eit_lost_wrong") and not any(figures("failed", system="b").values())
+    assert figures("eit", system="b")[WIDEST] == figures("usable_strict", system="b")["1"] == 1
+    assert losses(pd.concat([*rest, own])) == losses(pd.concat([*rest, own]), "eit", WIDEST) == (6, 0, 0)
+    assert "never listed" in figures.notices and "never listed" not in listed.notices
 
 
-def test_systems_in_separate_files_answer_for_their_omissions_too():
+def test_what_a_system_lacks_is_named_across_files():
     files = {"a": knob("a", range(8)), "b": knob("b", range(6)), "c": knob("c", range(20, 24))}
     results = gather({name: clean_scores(rows) for name, rows in files.items()}, Settings())
-    lost = results.summary.query("metric == 'eit_lost_wrong' and slice == 'all' and at == @WIDEST")
-    assert lost[["system", "value", "n"]].to_numpy().tolist() == [["b", 6 / 8, 8]]
-    assert any(notice.startswith("c and a have different items") for notice in results.notices)
-
-
-@pytest.mark.parametrize(
-    ("tables", "omitted"),
-    [
-        ([knob("a", range(1, 8)), knob("b", range(7))], {"a": 7, "b": 7}),
-        ([knob("a", range(9)), knob("b", [0])], {"b": 56}),
-        (
-            [
-                knob("a", range(4), emotion="sad"),
-                *(knob(name, range(4, 8), emotion="angry") for name in "ab"),
-            ],
-            {"b": 28},
-        ),
-        ([without(knob("a", range(10)), range(8), [1.5])], {"a": 8}),
-        ([without(knob("a", [item]), [item], [alpha]) for item, alpha in enumerate(GRID)], {"a": 7}),
-        ([knob("a", range(6)), real(range(8))], {"a": 14}),
-        ([knob("a", range(8)), knob("b", range(6), (0, 1))], {"b": 4}),
-    ],
-    ids=[
-        "each omits its own",
-        "nearly all",
-        "a whole emotion",
-        "a rung of most items",
-        "another rung of each item",
-        "sources with no output",
-        "items of a coarser grid",
-    ],
-)
-def test_omissions_are_found(tables, omitted):
-    counts = Figures(*tables).summary.query("metric == 'failed_omitted'").groupby("system")["value"].sum()
-    assert counts.to_dict() == omitted
+    assert [clips.unlisted["item"].tolist() for clips in results.files.values()] == [[], ["i06", "i07"], []]
+    assert "a has no item in common with c, so it is not compared with them." in results.notices
 
 
 @pytest.mark.parametrize(
     ("tables", "words"),
     [
-        ([knob("b", range(8, 12))], "different items, which is no loss: 4 and 8, with 0 in common"),
-        ([knob("b", range(4, 12))], "8 and 8, with 4 in common"),
-        ([knob("b", range(8)), knob("b", range(8, 12), language="zh")], "12 and 8, with 8 in common"),
-        ([knob("b", range(8), (0, 0.5, 1))], "different alphas, which is no loss: (0, 0.5, 1) and (0, 0.25,"),
-        (
-            [knob("b", range(5), (0.5, 0.75, 1)), knob("b", range(5, 8), (1, 2, 3))],
-            "b: Items have different alphas, which is no loss: 5 at (0.5, 0.75, 1), 3 at (1, 2, 3).",
-        ),
+        ([knob("b", range(8, 12))], "a has no item in common with b"),
+        ([knob("b", range(4, 12))], "compared on the 4 that they share"),
+        ([knob("b", range(6))], "b: Other systems' items that were never listed, which costs nothing: 2."),
+        ([without(knob("b", range(8)), [2, 3], [0])], "which costs nothing: 2. Their items: i02, i03."),
+        ([knob("b", range(8), (0, 0.5, 1))], "compared by position"),
         ([knob("b", range(8, 12)), real(range(14))], "no system's clips, and enter no figure: i12, i13."),
         ([knob("b", range(8), mos=np.nan, transcript="")], "b: MOS is left out"),
     ],
-    ids=[
-        "other items",
-        "half shared",
-        "another language",
-        "coarser",
-        "two grids",
-        "spare sources",
-        "a control",
-    ],
+    ids=["other items", "half shared", "fewer items", "gaps", "coarser", "spare sources", "a control"],
 )
 def test_a_difference_of_design_is_said_and_is_no_loss(tables, words):
-    scores = pd.concat([knob("a", range(8), language="en"), *tables]).fillna({"language": "en"})
+    scores = pd.concat([knob("a", range(8)), *tables])
     figures, paired = Figures(scores), between_systems(scores)
-    assert words in figures.notices and "omitted" not in figures.notices
-    assert not figures.summary["metric"].isin(["failed_omitted", "eit_lost_wrong"]).any()
+    assert words in figures.notices
+    assert not figures.summary["metric"].str.match("failed_|eit_lost_wrong").any()
     assert not paired[["lost", "other_lost"]].any(axis=None)
 
 
-def test_an_omitted_item_outside_the_sample_is_not_lost_to_mos():
-    inside, outside = knob("a", range(4)), knob("a", range(4, 8), mos=np.nan, transcript="")
-    scores = pd.concat(
-        [inside, outside, pd.concat([inside, outside]).assign(system="b").query("item < 'i07'")]
-    )
-    assert (losses(scores, "mos"), losses(scores, "ra")) == ((4, 0, 0), (7, 1, 0))
+def test_a_failed_item_outside_the_sample_is_not_lost_to_mos():
+    a = pd.concat([knob("a", range(4)), knob("a", range(4, 8), mos=np.nan, transcript="")], ignore_index=True)
+    b = a.assign(system="b", error="")
+    b.loc[b["item"] == "i07", ["ra_is09", "error"]] = np.nan, MISSING
+    assert (losses(pd.concat([a, b]), "mos"), losses(pd.concat([a, b]), "ra")) == ((4, 0, 0), (7, 1, 0))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +107,6 @@ def test_a_curve_is_over_the_items_that_have_all_of_it(scores):
     assert figures("ra") == figures("mos") == approx({at: 0.2 + value for at, value in perfect.items()})
     assert all(set(figures(metric, "n").values()) == {5} for metric in ("ra_norm", "mos", "cer", "secs"))
     assert figures("incomplete_ra") == {"": 3} and "every alpha and anchor: 5 of 8 for MOS" in figures.notices
-    assert figures("usable_strict", "n")["1.5"] == 8
 
 
 @pytest.mark.parametrize(
@@ -188,7 +140,7 @@ def test_a_pool_stands_for_the_items_that_remain():
     assert figures("ra_norm")["1"] == approx((1.1 - 0.2) / 1.9)
 
 
-def test_omitting_a_rung_does_not_rid_an_item_of_its_silent_clip():
+def test_omitting_a_setting_does_not_rid_an_item_of_its_silent_clip():
     scores = without(knob("a", range(4), (0, 1)), [3], [0])
     scores.loc[scores["item"] == "i03", ["ra_is09", "mos", "transcript", "error"]] = (
         np.nan,
@@ -197,4 +149,4 @@ def test_omitting_a_rung_does_not_rid_an_item_of_its_silent_clip():
         SILENT,
     )
     figures = Figures(scores, real(range(4)))
-    assert (figures("cer")["1"], figures("cer", "n")["1"], figures("usable_strict")["0"]) == (1 / 4, 4, 3 / 4)
+    assert (figures("cer")["1"], figures("cer", "n")["1"], figures("usable_strict")["1"]) == (1 / 4, 4, 3 / 4)

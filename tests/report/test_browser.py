@@ -60,10 +60,8 @@ def test_slices_and_failures_unfold(page, report):
     assert "@0003" in page.locator("#by_speaker td").all_text_contents()
     assert not page.locator("#failed_clips").is_visible()
     page.locator("summary", has_text="Each failed clip").click()
-    outputs = report.scores[report.scores["role"] == "output"]
-    omitted = outputs[["system", "item", "alpha"]].nunique().prod() - len(outputs)
     failed = (report.scores["error"] != "").sum()
-    assert page.locator("#failed_clips tbody tr:visible").count() == failed + omitted
+    assert page.locator("#failed_clips tbody tr:visible").count() == failed
 
 
 def test_users_text_stays_text(page):

@@ -26,8 +26,7 @@ def test_failed_clips_are_counted_and_are_no_failure_of_the_report(report):
     outputs = report.scores[report.scores["role"] == "output"]
     table = read_table(report.out / "report_files/failures.csv").query("clips == 'outputs'")
     counted = dict(zip(table["system"], table["failed"].astype(int), strict=True))
-    whole = outputs["item"].nunique() * outputs["alpha"].nunique()  # omitted clips have failed too
-    assert counted == (whole - (outputs["error"] == "").groupby(outputs["system"]).sum()).to_dict()
+    assert counted == (outputs["error"] != "").groupby(outputs["system"]).sum().to_dict()
 
 
 def test_no_cell_is_a_formula_to_a_spreadsheet(report):
@@ -134,7 +133,7 @@ def test_every_clip_that_is_left_out_is_named_though_the_page_shows_some(report)
     outputs = report.scores[(report.scores["role"] == "output") & (report.scores["error"] != "")]
     failed = {(row.system, row.item, f"{row.alpha:g}", row.error) for row in outputs.itertuples()}
     assert failed and failed <= set(map(tuple, left[["system", "item", "at", "detail"]].to_numpy()))
-    assert {"omitted", "incomplete"} <= set(left["cause"])
+    assert {"never listed", "incomplete"} <= set(left["cause"])
     page = (report.out / "report.html").read_text("utf-8")
     assert f"The first 100 of {len(left):,} rows; left_out.csv has them all." in page
 
@@ -144,7 +143,7 @@ def test_a_notice_that_names_some_items_says_where_the_rest_are(tmp_path, capsys
     write_scores(ladders((0, 1), "mos", **items), tmp_path / "scores.csv")
     assert main(["report", "scores.csv", "-o", "out"]) == 0
     assert "more. report_files/left_out.csv has them all." in capsys.readouterr().err
-    left = read_table("out/report_files/left_out.csv").query("cause == 'omitted'")
+    left = read_table("out/report_files/left_out.csv").query("cause == 'never listed'")
     assert set(left["item"]) == {f"i{number}" for number in range(30)}
 
 

@@ -102,10 +102,10 @@ def test_the_page_opens_with_the_deciding_rankers_verdict(step, words):
     assert loudness == "Loudness moves by 12.0 dB per unit of α."
 
 
-def test_the_header_counts_omitted_clips_apart():
+def test_the_header_counts_the_listed_clips():
     scores = clean_scores(ladders((0, 1, 2), **{item: [0, 1, 2] for item in "abcd"}).iloc[:-1])
     subtitle = report(gather({"scores": scores}, Settings())).subtitle
-    assert subtitle.startswith("1 system · 4 items") and subtitle.endswith(" · 11 clips · 1 omitted clip")
+    assert subtitle.startswith("1 system · 4 items") and subtitle.endswith(" · 11 clips")
 
 
 @pytest.mark.parametrize("signatures", [("", ""), ("ra_is09|weights:aa", "ra_is09|weights:bb")])
