@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MIN_LEADS', 'DRAFT_SECONDS', 'REMEMBERED', 'GUESSED', 'ROUNDING', 'MAX_COMPRESSION', 'TEMPERATURES', 'MIN_TOKEN_RATE',
-           'LONGEST_PAUSE', 'KEPT_PAUSE', 'SHORTEST_BREAK', 'SHORTEST_PHRASE', 'SAMPLED', 'PARAFORMER_ZH',
+           'LONGEST_PAUSE', 'KEPT_PAUSE', 'SHORTEST_BREAK', 'SHORTEST_PHRASE', 'SAMPLED', 'LEAD', 'PARAFORMER_ZH',
            'spelt_differently', 'continuation', 'on_edge', 'compression_ratio', 'most_tokens', 'fewest_tokens',
            'whole_phrases', 'pauses', 'without_long_pauses', 'phrases', 'spoken_languages', 'Transcript', 'Transcriber',
            'transcriber', 'Whisper', 'Looped', 'funasr_model', 'Paraformer']
@@ -157,8 +157,9 @@ def without_long_pauses(wave: Wave) -> Wave:
             kept[first:last] = False
     return wave[kept]
 
-# %% ../../nbs/rulers/asr.ipynb #146af74a
-SHORTEST_BREAK, SHORTEST_PHRASE, SAMPLED = RATE // 5, RATE, 3 * RATE  # samples
+# %% ../../nbs/rulers/asr.ipynb #9e51ac14
+SHORTEST_BREAK, SHORTEST_PHRASE = RATE // 5, RATE  # samples
+SAMPLED, LEAD = 3 * RATE, RATE // 10  # of a phrase, and around it, to tell its language
 
 
 def phrases(wave: Wave) -> list[slice]:
@@ -176,20 +177,10 @@ def phrases(wave: Wave) -> list[slice]:
 
 def spoken_languages(odds: list[dict[str, float]], given: str) -> list[str]:
     """The language to transcribe each phrase in, from Whisper's odds of each language in each."""
-    sure: dict[int, str] = {}
-    for number, each in enumerate(odds):
-        best = max(each, key=each.__getitem__)
-        if each[best] > 0.5 and (best == given or each[given] < 0.05):
-            sure[number] = best
-    if given not in sure.values():
-        return [given] * len(odds)
-    languages, current = [], sure[min(sure)]
-    for number in range(len(odds)):
-        current = sure.get(number, current)
-        languages.append(current)
-    return languages
+    spoken = [given if each[given] >= 0.05 else max(each, key=each.__getitem__) for each in odds]
+    return spoken if given in spoken else [given] * len(odds)
 
-# %% ../../nbs/rulers/asr.ipynb #4dc47a94
+# %% ../../nbs/rulers/asr.ipynb #00b1cf63
 class Transcript(NamedTuple):
     """What was heard, and whether greedy decoding looped on the way."""
 
@@ -237,7 +228,7 @@ class Transcriber:
 
         with torch.inference_mode():
             mel = log_mel(wave, self.network.config["num_mel_bins"], WINDOW_FRAMES)
-            heard = encode(self.network, mel, len(wave) // POSITION_SAMPLES + 1, stride=64)
+            heard = encode(self.network, mel, len(wave) // POSITION_SAMPLES + 1, stride=16)
             logits = Decoder(self.network, *heard).next_logits([self._config["decoder_start_token_id"]])
             return dict(zip(self._codes, logits[list(self._codes.values())].softmax(0).tolist(), strict=True))
 
@@ -246,7 +237,8 @@ class Transcriber:
         self._code(language)
         if len(spans := phrases(wave)) == 1:
             return [(wave, language)]
-        spoken = spoken_languages([self.language_odds(wave[span][:SAMPLED]) for span in spans], language)
+        samples = [wave[max(span.start - LEAD, 0) : span.stop + LEAD][:SAMPLED] for span in spans]
+        spoken = spoken_languages([self.language_odds(each) for each in samples], language)
         changes = [i for i in range(1, len(spans)) if spoken[i] != spoken[i - 1]]
         parts = np.split(wave, [(spans[i - 1].stop + spans[i].start) // 2 for i in changes])
         return [(part, spoken[i]) for part, i in zip(parts, [0, *changes], strict=True)]
@@ -344,7 +336,7 @@ def transcriber(checkpoint: Checkpoint, device: str) -> Transcriber:
     """The one `Transcriber` that a process's rulers share."""
     return Transcriber(checkpoint, device)
 
-# %% ../../nbs/rulers/asr.ipynb #1f59fdc0
+# %% ../../nbs/rulers/asr.ipynb #9bdd0cd6
 @dataclass
 class Whisper(PreparedRuler):
     """A Whisper transcript. With `exact`, every clip gets the whole window."""
@@ -362,7 +354,7 @@ class Whisper(PreparedRuler):
         padding = "all" if self.exact else f"after-{MARGIN},{drafts}"
         details = {**self.checkpoint.identity, "decoding": "greedy,loops-retried", "padding": padding}
         if self.prepare:
-            return sign(self.name, **details, pauses="cut", language="by-phrase", code=3)
+            return sign(self.name, **details, pauses="cut", language="by-phrase", code=4)
         return sign(self.name, **details, code=2)
 
     def load(self, device: str) -> None:
