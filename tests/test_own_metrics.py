@@ -15,7 +15,8 @@ from paperlib.protocols.metrics import DECLARED
 from paperlib.protocols.own import declare_own
 from paperlib.protocols.paired import between_alphas
 from paperlib.protocols.summary import summarise
-from paperlib.rulers.base import Ruler
+from paperlib.rulers.base import Loudness, Ruler
+from paperlib.rulers.profiles import make_rulers
 from paperlib.scoring.ladder import score_ladder
 from paperlib.settings import Settings, load_settings, parse_metric
 
@@ -72,8 +73,8 @@ def test_a_manifests_column_is_a_metric_once_named_and_is_never_left_out_in_sile
     assert "Not reported" not in capsys.readouterr().err
 
 
-def test_functions_are_measured_once_and_stay_in_later_reports():
-    Path("settings.ini").write_text("[metrics]\nPeak = mine:peak, down\nPESQ = up\n")
+def test_functions_with_a_version_are_measured_once_and_stay_in_later_reports():
+    Path("settings.ini").write_text("[metrics]\nPeak = mine:peak@1, down\nPESQ = up\n")
     flags = ["--metric", "length=mine:seconds,louder=mine.py:louder:up"]
     assert main([*EVALUATE, *flags]) == 0
     expected = {"0.5": -0.35, "1": -0.1, "real_neutral": -0.5515, "real_emotional": 0}
@@ -83,6 +84,18 @@ def test_functions_are_measured_once_and_stay_in_later_reports():
     assert main([*EVALUATE, *flags]) == 0
     assert len(Path("calls.txt").read_text()) == 13
     assert means("louder", summarise(read_scores("out/scores.csv"))) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_retrained_metric_and_ranker_measure_again_and_our_rulers_do_not(monkeypatch):
+    Path("net.py").write_text(
+        "W = float(open('weights').read())\ndef f(wave): return W\ndef ra(w, e): return W"
+    )
+    settings = Settings(metrics={"net": "net:f"}, rulers={"ra_net": "net:ra"}, root=Path.cwd())
+    for weights in (0.25, 0.75):
+        Path("weights").write_text(str(weights))
+        scores = score_ladder(read_ladder("manifest.csv"), make_rulers(settings, ["ra_net"]), workers=1)
+        assert {*scores["net"], *scores["ra_net"]} == {weights} and scores["loudness"].notna().all()
+        monkeypatch.setattr(Loudness, "measure", None)
 
 
 def test_a_metric_near_zero_keeps_its_digits_its_interval_and_its_checksum():
@@ -166,6 +179,30 @@ def test_settings_refuse_one_name_in_two_spellings():
     Path("settings.ini").write_text("[metrics]\npesq = up\nPESQ = down\n")
     with pytest.raises(PaperlibError, match="twice"):
         load_settings()
+
+
+def test_a_named_column_under_one_of_our_names_draws_no_notice(ladder, capsys):
+    write_ladder(ladder.assign(duration=ladder["PESQ"]), "manifest.csv")
+    assert main([*EVALUATE, "--metric", "duration:up"]) == 0
+    assert "rename it" not in capsys.readouterr().err and means("duration")["1"] == pytest.approx(3.15)
+
+
+def test_a_smaller_run_leaves_a_larger_ones_results(ladder, capsys):
+    both = pd.concat([ladder, ladder.assign(system="other")])
+    write_ladder(both, "manifest.csv")
+    assert main([*EVALUATE, "--metric", "peak=mine:peak"]) == 0
+    before = {file: file.read_bytes() for file in Path("out").rglob("*.*")}
+    for rows, flags, said in [
+        (both, ["--metric", "peak=mine:peak", "--limit", "2"], "4 items against 2"),
+        (ladder, ["--metric", "peak=mine:peak"], "2 systems against 1"),
+        (both[both["alpha"] == 1], ["--metric", "peak=mine:peak"], "16 clips against 8"),
+        (both, [], "2 measures against 1"),
+    ]:
+        write_ladder(rows, "manifest.csv")
+        capsys.readouterr()
+        assert main([*EVALUATE, *flags]) == 2
+        assert said in (error := capsys.readouterr().err) and "need scoring" not in error
+    assert {file: file.read_bytes() for file in Path("out").rglob("*.*")} == before
 
 
 def test_a_limit_takes_whole_items_from_each_emotion():

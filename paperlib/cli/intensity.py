@@ -39,7 +39,7 @@ from ..systems.outputs import ladders_for
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/cli/intensity.ipynb #4b1ccda5
+# %% ../../nbs/cli/intensity.ipynb #17f7cc23
 def configure_evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("manifest", type=Path, help="a ladder manifest; with --system, an items manifest")
     add_out(parser)
@@ -64,7 +64,7 @@ def configure_evaluate(parser: argparse.ArgumentParser) -> None:
     engine.add_argument("--workers", type=positive, help="default: one a core, as far as memory allows")
     engine.add_argument("--ray", metavar="ADDRESS", help="score on this Ray cluster; `local` starts one")
     engine.add_argument("--limit", type=positive, metavar="N", help="only N items, for a first try")
-    engine.add_argument("--fresh", action="store_true", help="measure again what is cached")
+    engine.add_argument("--fresh", action="store_true", help="ignore the cache, as for timing a run")
 
 # %% ../../nbs/cli/intensity.ipynb #d0f365b2
 def _system(entry: str, settings: Settings) -> tuple[str, str, Path]:
@@ -77,7 +77,7 @@ def _system(entry: str, settings: Settings) -> tuple[str, str, Path]:
         raise PaperlibError(f"{entry!r} is no system. Write NAME=SPEC, or one of: {', '.join(known)}.")
     return entry[:equals], entry[equals + 1 :], Path.cwd()
 
-# %% ../../nbs/cli/intensity.ipynb #0a9e50e8
+# %% ../../nbs/cli/intensity.ipynb #1a0247d0
 def _test_items(path: Path) -> pd.DataFrame:
     items = read_items(path)
     held_out = items[~items["split"].isin(["train", "evaluation"])]
@@ -89,7 +89,7 @@ def _test_items(path: Path) -> pd.DataFrame:
 
 
 def _ladder(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
-    from paperlib.evaluation import check_main_table, first_items
+    from paperlib.evaluation import check_main_table, first_items, refuse_smaller_run
 
     if not args.system:
         if args.alphas or args.tier:
@@ -108,9 +108,10 @@ def _ladder(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
     choices = {"fresh": args.fresh, "levels": settings.levels, "workers": args.workers}
     systems = dict(zip(names, specs, strict=True))
     items = first_items(_test_items(args.manifest), args.limit)
+    refuse_smaller_run(args.out, systems=len(systems), items=(items["emotion"] != "neutral").sum())
     return ladders_for(systems, items, settings.alphas, args.tier, root, **choices)
 
-# %% ../../nbs/cli/intensity.ipynb #20a4f607
+# %% ../../nbs/cli/intensity.ipynb #2783fdf0
 def _reporting(args: argparse.Namespace, columns: Collection[str]) -> dict[str, Any]:
     """What the flags ask of the report. Refuses a `--metric` that is none of `columns`."""
     for name in map(column_name, metric_flags(args)):
@@ -128,7 +129,7 @@ def conclude(scores: pd.DataFrame, out: Path) -> int:
 
 
 def run_evaluate(args: argparse.Namespace) -> int:
-    from paperlib.evaluation import check_results, evaluate
+    from paperlib.evaluation import check_results, evaluate, refuse_smaller_run
 
     settings = settings_from(args)
     rulers = parse_list(args.rulers) if args.rulers else None
@@ -136,6 +137,7 @@ def run_evaluate(args: argparse.Namespace) -> int:
     measured = signatures(make_rulers(settings, rulers))  # a misspelt ruler should not wait for a system
     systems = [_system(entry, settings) for entry in args.system or []]
     check_results(args.out, [args.manifest, *(root / spec for _, spec, root in systems)])
+    refuse_smaller_run(args.out, measures=len(measured))
     ladder = _ladder(args, settings)
     choices = _reporting(args, [*ladder.columns, *measured])
     scores = evaluate(

@@ -8,7 +8,7 @@ __all__ = ['LISTENERS', 'FIGURE_COLUMNS', 'ORDER', 'AGREEMENT', 'UNUSED', 'DISTU
            'emotion_table', 'overview_table', 'level_order_plot', 'Disturbance', 'Probe', 'probe_scores',
            'disturbed_scores', 'responses', 'response_table']
 
-# %% ../../nbs/paper/validity.ipynb #d0c422f5
+# %% ../../nbs/paper/validity.ipynb #b8698400
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ from ..audio import RATE, Wave, load
 from ..errors import PaperlibError
 from ..formats.ladder import clean_ladder
 from ..formats.scores import clean_scores, score_columns, sign
+from ..plugins import runs_again
 from ..protocols.clips import EMOTIONAL, OUTPUT, ranker_columns
 from paperlib.protocols.intervals import (
     MIN_SPEAKERS,
@@ -290,17 +291,19 @@ def _measure(
     scores.attrs["signatures"] = {"rulers": signatures(rulers), "systems": probe.systems}
     return scores
 
-# %% ../../nbs/paper/validity.ipynb #7f6c27d3
+# %% ../../nbs/paper/validity.ipynb #735fba02
 def probe_scores(probe: Probe, settings: Settings, fresh: bool, workers: int | None) -> pd.DataFrame | None:
     """A probe's scores, or None if they are not measured.
 
-    With the audio here, they are measured if `fresh`, lacking or stale. Without it, stale ones are refused.
+    With the audio here, they are measured if `fresh`, lacking, stale or from a user's ranker with no version.
+    Without it, stale ones are refused.
     """
     every = experiment_for(levelled_tiers(settings)[0], settings, workers).rulers
     rulers = [ruler for ruler in every if ruler.column.startswith(probe.columns)]
     stored, now = load_scores(probe.name, settings), {"rulers": signatures(rulers), "systems": probe.systems}
     signed = stored.attrs["signatures"] if stored is not None else {part: {} for part in now}
-    if fresh or not all(now[part].items() <= signed[part].items() for part in now):
+    current = all(now[part].items() <= signed[part].items() for part in now)
+    if fresh or not current or any(map(runs_again, rulers)):
         if (recordings := probe.recordings()) is not None:
             with afresh(probe.name) if fresh else nullcontext():
                 save_scores(probe.name, _measure(probe, recordings, rulers, workers), settings)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MODELS', 'PROFILES', 'RATE_NAMES', 'FunctionRuler', 'make_rulers', 'signatures']
 
-# %% ../../nbs/rulers/profiles.ipynb #e5997dc8
+# %% ../../nbs/rulers/profiles.ipynb #94ae1df0
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from inspect import signature
@@ -18,7 +18,7 @@ from ..audio import RATE
 from ..errors import ClipError, PaperlibError
 from ..formats.scores import sign
 from ..formats.table import column_name
-from ..plugins import code_digest, import_callable, names_callable
+from ..plugins import code_digest, import_callable, names_callable, version_in
 from .asr import Looped, Paraformer, Whisper
 from paperlib.rulers.base import (
     SOURCE,
@@ -113,7 +113,7 @@ def _emotion(settings: Settings) -> list[Ruler]:
     rulers = emotion_rulers(settings.root / own if own else None)
     return with_emotion2vec(rulers) if settings.profile == "paper" else rulers
 
-# %% ../../nbs/rulers/profiles.ipynb #2653bc28
+# %% ../../nbs/rulers/profiles.ipynb #8606d3d2
 RATE_NAMES = ("sr", "fs", "rate", "sample_rate", "sampling_rate", "samplerate")
 
 
@@ -124,6 +124,7 @@ class FunctionRuler(PairRuler):
 
     def __init__(self, name: str, spec: str, root: Path | str = ".") -> None:
         self.column, self._spec, self._root = name, spec, Path(root).absolute()
+        self.version = version_in(spec)
 
     @property
     def signature(self) -> str:

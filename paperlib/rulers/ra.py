@@ -7,7 +7,7 @@ __all__ = ['CODE', 'LAYERS', 'SIZES', 'FRAME', 'WINDOW', 'FORMAT', 'M', 'SHIPPED
            'extract_features', 'load_extractors', 'feature_details', 'standardise', 'Model', 'write_fields',
            'save_model', 'read_fields', 'load_model', 'Ranker', 'CallableRanker']
 
-# %% ../../nbs/rulers/ra.ipynb #66f9e733
+# %% ../../nbs/rulers/ra.ipynb #a02a872b
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +24,7 @@ from ..audio import RATE, Wave
 from ..errors import ClipError, PaperlibError
 from ..files import package_data, write_text
 from ..formats.scores import sign
-from ..plugins import code_digest, import_callable
+from ..plugins import code_digest, import_callable, version_in
 from .base import REINSTALL, WHISPER_BASE, Clip, Ruler, loading
 from .speech import MARGIN, Vector, declicked, find_speech, highpass, level, power, unpadded
 from .whisper import layer_outputs, whisper_network
@@ -273,7 +273,7 @@ class Ranker(Ruler):
     def measure(self, clip: Clip, context: str) -> float:
         return float(self.model.score(clip.derive(Features, self._device).of(self.model.blocks), context))
 
-# %% ../../nbs/rulers/ra.ipynb #c345cb19
+# %% ../../nbs/rulers/ra.ipynb #1c3fe81f
 class CallableRanker(Ruler):
     """Fills the column `name` with the user's `module:function`, which is looked for from `root`."""
 
@@ -281,6 +281,7 @@ class CallableRanker(Ruler):
 
     def __init__(self, name: str, spec: str, root: Path | str = ".") -> None:
         self.column, self._spec, self._root = name, spec, Path(root).absolute()
+        self.version = version_in(spec)
 
     @property
     def signature(self) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'Key', 'FILE_NAME', 'Cache', 'open_cache', 'tasks_for', 'Engine']
 
-# %% ../../nbs/scoring/engine.ipynb #5f134741
+# %% ../../nbs/scoring/engine.ipynb #cbe74a45
 import json
 import logging
 import sqlite3
@@ -16,10 +16,11 @@ from pathlib import Path
 
 from ..audio import fingerprint, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import cache_dir, library_versions
+from ..files import cache_dir
+from ..plugins import cache_key, runs_again
 from ..progress import progress
 from ..rulers.base import SOURCE, Outcome, Ruler
-from .workers import Job, Task, cluster_results, local_results
+from .workers import Job, Result, Task, cluster_results, local_results
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ def _is_settled(known: Mapping[Key, Outcome], key: Key) -> bool:
     """A ruler that broke may work next time, so that outcome is not final."""
     return key in known and not (isinstance(outcome := known[key], ClipError) and outcome.kind == "failed")
 
-# %% ../../nbs/scoring/engine.ipynb #8bb7b307
+# %% ../../nbs/scoring/engine.ipynb #800e9070
 @dataclass
 class Engine:
     """Measures clips. `fresh` ignores what is cached; `ray` is a cluster's address, or `local`."""
@@ -117,7 +118,9 @@ class Engine:
 
     def measure(self, rows: Sequence[Mapping[str, str]]) -> Iterator[dict[str, Outcome]]:
         """Each row's outcomes by column, in order. A row has `path`, and the rulers' contexts."""
-        self._signatures = [f"{ruler.signature}|libraries:{library_versions()}" for ruler in self.rulers]
+        self._signatures = [cache_key(ruler) for ruler in self.rulers]
+        self._again = {index for index, ruler in enumerate(self.rulers) if runs_again(ruler)}
+        self._unfiled: dict[tuple[str, Task], Outcome] = {}  # what those rulers gave, by digest and task
         files = ["path", *{SOURCE} & {ruler.context for ruler in self.rulers}]
         paths = dict.fromkeys(row[name] for name in files for row in rows if row[name] or name == "path")
         self._digests = {path: _digest(path) for path in paths}
@@ -125,8 +128,12 @@ class Engine:
             self._fill(cache, self._lacking(cache, rows))
             for row in rows:
                 tasks, outcomes = self._plan(row)
-                known = cache.get(str(self._digests[row["path"]]))
-                yield {column: known[self._key(task)] for column, task in tasks.items()} | outcomes
+                known = cache.get(digest := str(self._digests[row["path"]]))
+                measured = {
+                    column: self._unfiled[digest, task] if task[0] in self._again else known[self._key(task)]
+                    for column, task in tasks.items()
+                }
+                yield measured | outcomes
 
     def _plan(self, row: Mapping[str, str]) -> tuple[dict[str, Task], dict[str, Outcome]]:
         """A row's tasks, and the outcomes of those columns that lack a file to measure."""
@@ -154,7 +161,7 @@ class Engine:
             if isinstance(digest := self._digests[row["path"]], str):
                 known = {} if self.fresh else cache.get(digest)
                 for task in self._plan(row)[0].values():
-                    if not _is_settled(known, self._key(task)):
+                    if task[0] in self._again or not _is_settled(known, self._key(task)):
                         lacking.setdefault(digest, set()).add(task)
         return lacking
 
@@ -174,6 +181,15 @@ class Engine:
                 digest, content(digest), tuple(sorted(tasks)), {each: content(each) for each in sources}
             )
 
+    def _file(self, cache: Cache, result: Result) -> None:
+        lasting = {}
+        for task, outcome in result.outcomes.items():
+            if task[0] in self._again:
+                self._unfiled[result.digest, task] = outcome
+            else:
+                lasting[self._key(task)] = outcome
+        cache.put(result.digest, lasting)
+
     def _fill(self, cache: Cache, lacking: Mapping[str, set[Task]]) -> None:
         log.info("%d of %d files need scoring.", len(lacking), len(self._digests))
         if not lacking:
@@ -181,7 +197,7 @@ class Engine:
         work = self._jobs(lacking), len(lacking), self.rulers, self.workers
         with closing(cluster_results(*work, self.ray) if self.ray else local_results(*work)) as results:
             for result in progress(results, "Scoring", len(lacking), "clip"):
-                cache.put(result.digest, {self._key(task): each for task, each in result.outcomes.items()})
+                self._file(cache, result)
                 self.scored += 1
                 for column, seconds in result.seconds.items():
                     self.seconds[column] = self.seconds.get(column, 0) + seconds

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['log', 'SIMILARITIES', 'with_anchors', 'score_ladder']
 
-# %% ../../nbs/scoring/ladder.ipynb #883fa693
+# %% ../../nbs/scoring/ladder.ipynb #f7719737
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -28,6 +28,7 @@ from paperlib.formats.scores import (
     set_aside,
 )
 from ..formats.table import to_text
+from ..plugins import forget_imports
 from ..rulers.base import SOURCE, Outcome, Ruler
 from ..rulers.profiles import signatures
 from ..rulers.speaker import cosine
@@ -82,8 +83,10 @@ def _usable(rulers: Sequence[Ruler], rows: pd.DataFrame) -> list[Ruler]:
             log.warning("%s is left out: the manifest gives no %s.", name, lack)
     return [ruler for ruler in rulers if column_of(ruler.column) not in lacking]
 
-# %% ../../nbs/scoring/ladder.ipynb #ddf222a0
-def _with_own_scores(rows: pd.DataFrame, measured: Sequence[str]) -> pd.DataFrame:
+# %% ../../nbs/scoring/ladder.ipynb #17e070bd
+def _with_own_scores(
+    rows: pd.DataFrame, measured: Sequence[str], named: Collection[str] = ()
+) -> pd.DataFrame:
     kept = {}
     given = list(dict.fromkeys([*score_columns(rows.columns), *rows.columns.intersection(measured)]))
     for name in given:
@@ -92,11 +95,11 @@ def _with_own_scores(rows: pd.DataFrame, measured: Sequence[str]) -> pd.DataFram
                 kept[name] = as_scores(rows[name])
     if "transcript" in kept and (rows["transcript"] == "").groupby(rows["system"]).nunique().max() > 1:
         del kept["transcript"]
-    if kept:
+    if unnamed := [name for name in kept if name not in named]:
         log.warning(
             "Not measured, but taken from the manifest and reported as an unknown ruler's scores: %s. "
             "If such a column holds something else, rename it.",
-            ", ".join(kept),
+            ", ".join(unnamed),
         )
     return set_aside(rows.assign(**kept), [name for name in given if name not in kept], ASIDE)
 
@@ -135,19 +138,24 @@ def _measured(rows: pd.DataFrame, engine: Engine) -> Iterator[dict[str, object]]
         similar = [column for column in SIMILARITIES if column in outcomes]
         yield _cells(outcomes | {each: _similarity(outcomes[each], against.get(each)) for each in similar})
 
-# %% ../../nbs/scoring/ladder.ipynb #1f8d1eff
+# %% ../../nbs/scoring/ladder.ipynb #7a74b895
 def score_ladder(
     ladder: pd.DataFrame,
     rulers: Sequence[Ruler],
     fresh: bool = False,
     workers: int | None = None,
     ray: str | None = None,
+    named: Collection[str] = (),
 ) -> pd.DataFrame:
-    """The scores of a clean ladder and its anchors, with their signatures in `attrs`."""
+    """The scores of a clean ladder and its anchors, with their signatures in `attrs`.
+
+    `named` are the ladder's columns that the user has called metrics.
+    """
+    forget_imports()
     rows = with_anchors(ladder)
     rulers = _usable(rulers, rows)
     columns = [*dict.fromkeys(column_of(ruler.column) for ruler in rulers), "error"]
-    rows = _with_own_scores(rows, columns[:-1])
+    rows = _with_own_scores(rows, columns[:-1], named)
     # Where a system said why it made no file, that is the better message. Any other is the user's own note.
     reported = to_text(rows["error"]) if "error" in rows else pd.Series("", rows.index)
     noted = any(os.access(file_of(path), os.F_OK) for path in rows["path"][reported != ""])

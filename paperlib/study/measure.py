@@ -7,10 +7,10 @@ __all__ = ['log', 'DECODED_COLUMNS', 'SAMPLED_COLUMNS', 'CONTROL_COLUMNS', 'unfi
            'merge_scores', 'replace_columns', 'carry_over', 'is_control', 'Experiment', 'columns_of', 'experiment_for',
            'score_systems', 'check_manifest', 'measure']
 
-# %% ../../nbs/study/measure.ipynb #149b7032
+# %% ../../nbs/study/measure.ipynb #bef92f92
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, reduce
 from itertools import compress
@@ -23,6 +23,7 @@ from ..errors import PaperlibError
 from ..formats.ladder import COLUMNS
 from ..formats.scores import Signatures, clean_scores, column_of, name_of, score_columns
 from ..formats.table import column_name, naming, suggest, to_text
+from ..plugins import runs_again
 from ..protocols.own import check_own_columns, declare_own
 from ..rulers.base import Ruler
 from ..rulers.profiles import make_rulers, signatures
@@ -53,7 +54,14 @@ from paperlib.study.tiers import (
 )
 from .training import hashed_items, models_in_use, training_pairs
 from ..systems.base import CONTROLS
-from ..systems.outputs import NoOutputs, Spec, announce_missing, ladder_for, signature_for
+from paperlib.systems.outputs import (
+    NoOutputs,
+    Spec,
+    announce_missing,
+    is_run_again,
+    ladder_for,
+    signature_for,
+)
 from ..systems.render import item_facts
 
 log = logging.getLogger(__name__)
@@ -182,7 +190,7 @@ def is_control(system: str, settings: Settings) -> bool:
     """Whether a system is one of the built-in controls."""
     return system in CONTROLS and settings.systems.get(system) == "builtin"
 
-# %% ../../nbs/study/measure.ipynb #edbbe42c
+# %% ../../nbs/study/measure.ipynb #1609a387
 @dataclass(frozen=True)
 class Experiment:
     """A tier, and the rulers and systems in use."""
@@ -192,6 +200,7 @@ class Experiment:
     rulers: Sequence[Ruler]
     systems: Mapping[str, Spec]
     workers: int | None = None
+    ladders: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)  # by system and items
 
     @property
     def stored_as(self) -> str:
@@ -207,6 +216,15 @@ class Experiment:
     def is_files(self, system: str) -> bool:
         """Whether a system is audio that the user made, and not something that we run."""
         return name_of(self.signatures["systems"][system]) == "files"
+
+    def runs_again(self, system: str) -> bool:
+        """Whether a system is the user's code with no version, so that its stored scores may be outdated."""
+        return is_run_again(system, self.systems[system], self.settings.root)
+
+    @property
+    def unversioned_columns(self) -> set[str]:
+        """The columns of which the same holds."""
+        return columns_of(list(filter(runs_again, self.rulers)))
 
     @cached_property
     def items(self) -> pd.DataFrame:
@@ -308,7 +326,7 @@ def _ladder(experiment: Experiment, system: str, items: pd.DataFrame) -> pd.Data
 def _clip_names(ladder: pd.DataFrame) -> pd.Series:
     return ladder["item"] + (" at alpha " + to_text(ladder["alpha"])).where(ladder["alpha"].notna(), "")
 
-# %% ../../nbs/study/measure.ipynb #585109d5
+# %% ../../nbs/study/measure.ipynb #40074d43
 def _with_shared_anchors(experiment: Experiment, ladder: pd.DataFrame) -> pd.DataFrame:
     rows, items = with_anchors(ladder), experiment.items.set_index("item")
     if "prompt" in rows:
@@ -318,7 +336,8 @@ def _with_shared_anchors(experiment: Experiment, ladder: pd.DataFrame) -> pd.Dat
 
 
 def _scored(experiment: Experiment, rows: pd.DataFrame, rulers: Sequence[Ruler]) -> pd.DataFrame:
-    scores = clean_scores(score_ladder(rows, rulers, workers=experiment.workers))
+    metrics = list(map(column_name, experiment.settings.metrics))
+    scores = clean_scores(score_ladder(rows, rulers, workers=experiment.workers, named=metrics))
     for name in DECODED_COLUMNS.intersection(scores.columns):  # or it would depend on the rows beside it
         scores[name] = scores[name].where(scores["text"] != "", "" if name == "transcript" else None)
     without = _empty(scores, columns_of(rulers) - {"transcript"})
@@ -350,7 +369,7 @@ def _scores(
             parts.append(_scored(experiment, anchors, every))
     return reduce(merge_scores, parts)
 
-# %% ../../nbs/study/measure.ipynb #40b7814b
+# %% ../../nbs/study/measure.ipynb #ae0a1cf1
 def score_systems(
     experiment: Experiment, work: Mapping[str, pd.DataFrame], stored: pd.DataFrame | None = None
 ) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -367,10 +386,13 @@ def score_systems(
         if system in files or not experiment.is_files(system):
             require_models(f"Measuring {tier}")
             log.info("%s: measuring %s on %d items.", tier, system, len(items))
-            ladder = files[system] if system in files else _ladder(experiment, system, items)
-            yield system, _scores(experiment, system, ladder, stored)
+            if (key := (system, *items["item"])) not in experiment.ladders:  # a system runs once a call
+                experiment.ladders[key] = (
+                    files[system] if system in files else _ladder(experiment, system, items)
+                )
+            yield system, _scores(experiment, system, experiment.ladders[key], stored)
 
-# %% ../../nbs/study/measure.ipynb #407512c5
+# %% ../../nbs/study/measure.ipynb #732bd173
 def _unreadable_now(stored: pd.DataFrame, items: pd.DataFrame) -> pd.Series:
     """By item, the fault of each recording that has sound stored scores and can't be measured here."""
     anchors = stored[(stored["role"] != "output") & (stored["error"] == "")]
@@ -380,21 +402,59 @@ def _unreadable_now(stored: pd.DataFrame, items: pd.DataFrame) -> pd.Series:
     return faults[faults != ""]
 
 
+def _contradicted(stored: pd.DataFrame, new: pd.DataFrame) -> set[str]:
+    """The columns in which some clip has one score in `stored` and another in `new`."""
+    columns = score_columns(stored.columns.intersection(new.columns))
+    before = new[ROW_KEY].merge(stored[[*ROW_KEY, *columns]], how="left")[columns].set_axis(new.index)
+    differs = (before != new[columns]) & ~_empty(before, columns) & ~_empty(new, columns)
+    return set(differs.columns[differs.any()])
+
+
+def _has_changed(experiment: Experiment, stored: pd.DataFrame, system: str, new: pd.DataFrame) -> bool:
+    if system in stale(stored, experiment.signatures)["systems"]:
+        return True
+    return experiment.runs_again(system) and bool(_contradicted(stored, new[new["system"] == system]))
+
+
 def _updated(
     experiment: Experiment, stored: pd.DataFrame | None, system: str, new: pd.DataFrame
 ) -> pd.DataFrame:
     if stored is None:
         return new
-    outdated = system in stale(stored, experiment.signatures)["systems"]
-    replaced = (stored["item"].isin(new["item"]) & experiment.is_files(system)) | outdated
-    return merge_scores(stored[~(replaced & (stored["system"] == system))], new)
+    replaced = stored["item"].isin(new["item"]) & experiment.is_files(system)
+    replaced |= _has_changed(experiment, stored, system, new)
+    kept = stored[~(replaced & (stored["system"] == system))]
+    return merge_scores(
+        kept, new if experiment.settings.sample is None else carry_over(kept, new, SAMPLED_COLUMNS)
+    )
 
-# %% ../../nbs/study/measure.ipynb #c50cf514
+
+def _incomparable(experiment: Experiment, name: str) -> PaperlibError:
+    file = scores_path(experiment.stored_as, experiment.settings)
+    return PaperlibError(
+        f"{name} gives other scores than those stored in {file}, and this run would measure only some of "
+        "them again. They are kept. Run it with all of their recordings, items, alphas and systems, "
+        f"or give the new {name} another name."
+    )
+
+# %% ../../nbs/study/measure.ipynb #26537951
 def _due_columns(experiment: Experiment, stored: pd.DataFrame) -> Experiment:
-    """The experiment with just the rulers that have changed, or have never been tried on `stored`."""
+    """The experiment with just the rulers that may have changed, or have never been tried on `stored`."""
     tried = {*stored.columns, *_without_value(stored).columns}
     tried |= set() if (experiment.items["text"] != "").any() else DECODED_COLUMNS
-    return experiment.only(experiment.stale_columns(stored) | (columns_of(experiment.rulers) - tried))
+    untried = columns_of(experiment.rulers) - tried
+    return experiment.only(experiment.stale_columns(stored) | experiment.unversioned_columns | untried)
+
+
+def _retrained(experiment: Experiment, stored: pd.DataFrame, new: pd.DataFrame) -> set[str]:
+    """The columns whose rulers have no version, and give other scores for audio that has not changed."""
+    changed = stale(stored, experiment.signatures)["systems"]
+    lasting = [
+        system
+        for system in experiment.systems
+        if not (system in changed or experiment.runs_again(system) or experiment.is_files(system))
+    ]
+    return _contradicted(stored, new[new["system"].isin([*lasting, ""])]) & experiment.unversioned_columns
 
 
 def _fill_columns(experiment: Experiment, stored: pd.DataFrame, systems: Sequence[str]) -> pd.DataFrame:
@@ -411,16 +471,38 @@ def _fill_columns(experiment: Experiment, stored: pd.DataFrame, systems: Sequenc
         return stored
     items = items[~items["item"].isin(lost)]
     new = dict(score_systems(due, {system: items for system in systems if system in owing}))
-    if new and (new.keys() == owing or not outdated):
-        stored = replace_columns(stored, reduce(merge_scores, new.values()), due.signatures["rulers"])
-        save_scores(experiment.stored_as, stored, experiment.settings)
-    return stored
+    complete = new.keys() == owing and not lost
+    if not new or (outdated and not complete):
+        return stored
+    measured = reduce(merge_scores, new.values())
+    retrained = _retrained(experiment, stored, measured)
+    if retrained and not complete:
+        raise _incomparable(experiment, min(retrained))
+    confirmed = experiment.unversioned_columns.intersection(stored.columns) - retrained - outdated
+    renewed = due.only(columns_of(due.rulers) - confirmed)
+    return replace_columns(stored, measured, renewed.signatures["rulers"]) if renewed.rulers else stored
 
-# %% ../../nbs/study/measure.ipynb #b4caa07f
+# %% ../../nbs/study/measure.ipynb #f0d27b86
+def _may_have_changed(experiment: Experiment, stored: pd.DataFrame, system: str) -> bool:
+    return experiment.runs_again(system) or system in stale(stored, experiment.signatures)["systems"]
+
+
+def _can_replace(experiment: Experiment, stored: pd.DataFrame, system: str) -> bool:
+    """Whether running a system here gives as many clips as it has stored."""
+    items = (_due(experiment, stored, system)["emotion"] != "neutral").sum()
+    return bool(items * len(experiment.settings.alphas) >= (stored["system"] == system).sum())
+
+
+def _refuse_fewer(experiment: Experiment, stored: pd.DataFrame, system: str, new: pd.DataFrame) -> None:
+    if _has_changed(experiment, stored, system, new) and not _can_replace(experiment, stored, system):
+        raise _incomparable(experiment, system)
+
+
 def _due(experiment: Experiment, stored: pd.DataFrame, system: str) -> pd.DataFrame:
     items, pool = experiment.items, experiment.items["emotion"] == "neutral"
     due = experiment.unfinished(system, stored) | worth_retrying(stored, items, system)
-    chosen = items if experiment.is_files(system) or due[pool].any() else items[due | (pool & due.any())]
+    whole = experiment.is_files(system) or _may_have_changed(experiment, stored, system)
+    chosen = items if whole or due[pool].any() else items[due | (pool & due.any())]
     chosen = chosen[~chosen["item"].isin(_unreadable_now(stored, chosen).index)]
     return chosen if (chosen["emotion"] != "neutral").any() else chosen[:0]
 
@@ -428,7 +510,7 @@ def _due(experiment: Experiment, stored: pd.DataFrame, system: str) -> pd.DataFr
 def _fill_gaps(
     experiment: Experiment, stored: pd.DataFrame | None, systems: Sequence[str]
 ) -> pd.DataFrame | None:
-    settings, work = experiment.settings, dict.fromkeys(systems, experiment.items)
+    settings, work, saved = experiment.settings, dict.fromkeys(systems, experiment.items), stored
     if stored is not None:
         stored = _fill_columns(experiment, stored, systems)
         if experiment.stale_columns(stored):
@@ -436,12 +518,18 @@ def _fill_gaps(
         work = {system: due for system in systems if len(due := _due(experiment, stored, system))}
     if work:
         refuse_leaks(experiment.tier.id, training_pairs(settings), with_hashes(experiment.items))
+    # Until such a system is measured, its rows may hold columns of two versions, and are not saved.
+    doubted = {
+        system for system in work if stored is not None and _may_have_changed(experiment, stored, system)
+    }
     for system, new in score_systems(experiment, work, stored):
-        if stored is None or settings.sample is None:
-            stored = _updated(experiment, stored, system, new)
-        else:
-            same_audio = stored[stored["system"] != system] if experiment.is_files(system) else stored
-            stored = _updated(experiment, stored, system, carry_over(same_audio, new, SAMPLED_COLUMNS))
+        if stored is not None and not experiment.is_files(system):
+            _refuse_fewer(experiment, stored, system, new)
+        stored = _updated(experiment, stored, system, new)
+        doubted.discard(system)
+        if not doubted:
+            save_scores(experiment.stored_as, saved := stored, settings)
+    if stored is not None and stored is not saved:
         save_scores(experiment.stored_as, stored, settings)
     return stored
 
@@ -519,7 +607,17 @@ def check_manifest(experiment: Experiment) -> None:
     if has_audio(items):
         say(f"{tier.id}: items whose source can't be read", list(items["item"][items["source_hash"] == ""]))
 
-# %% ../../nbs/study/measure.ipynb #efefcf7b
+# %% ../../nbs/study/measure.ipynb #58480b18
+def _refuse_stale_systems(experiment: Experiment, stored: pd.DataFrame, systems: Sequence[str]) -> None:
+    renewable = [
+        system
+        for system in stale(stored, experiment.signatures)["systems"]
+        if experiment.is_files(system) or (system in systems and _can_replace(experiment, stored, system))
+    ]
+    left = stored[~stored["system"].isin(renewable)]
+    refuse_stale(experiment.tier.id, left, experiment.signatures | {"rulers": {}})
+
+# %% ../../nbs/study/measure.ipynb #f2ac3dcf
 def measure(
     tier: str,
     settings: Settings | None = None,
@@ -530,7 +628,7 @@ def measure(
 ) -> pd.DataFrame | None:
     """A tier's scores, with signatures in `attrs`, or None if it is not measured.
 
-    A stale column is measured again, or else refused, as a stale system is.
+    A stale column or system is measured again if all its audio is here, and is otherwise refused.
     `fresh` measures again from the audio. `systems` limits what is measured, not what is returned.
     """
     experiment = experiment_for(tier, settings or project_settings(), workers)
@@ -542,9 +640,8 @@ def measure(
     stored, items = load_scores(experiment.stored_as, experiment.settings), experiment.items
     if stored is not None:
         stored = stored[~stored["item"].isin(experiment.relabelled(stored))]
-        if not fresh:  # users' files are about to be read again, wherever they now lie
-            run = stored[~stored["system"].isin(list(filter(experiment.is_files, known)))]
-            refuse_stale(tier, run, experiment.signatures | {"rulers": {}})
+        if not fresh:
+            _refuse_stale_systems(experiment, stored, chosen if has_audio(items) else [])
     if has_audio(items):
         stored = (_renew if fresh else _fill_gaps)(experiment, stored, chosen)
     elif stored is not None and fresh:

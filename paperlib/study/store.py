@@ -164,7 +164,7 @@ def load_scores(name: str, settings: Settings) -> pd.DataFrame | None:
     scores, folder = read_scores(path), f"{folder_of(path).as_posix()}/"
     return scores.assign(**{name: scores[name].str.removeprefix(folder) for name in path_columns(scores)})
 
-# %% ../../nbs/study/store.ipynb #a12ae25a
+# %% ../../nbs/study/store.ipynb #d796b9ea
 def stale(scores: pd.DataFrame, now: Mapping[str, Mapping[str, str]]) -> Signatures:
     """For `rulers` and `systems`: how each stale signature of `scores` differs from `now`."""
     stored = scores.attrs["signatures"]
@@ -187,11 +187,10 @@ def refuse_stale(tier: str, scores: pd.DataFrame, now: Mapping[str, Mapping[str,
     """Raise `PaperlibError`, naming the command that renews them, if any of `scores` are stale."""
     outdated = stale(scores, now)
     if lines := [f"  {name}: {how}\n" for part in outdated.values() for name, how in part.items()]:
-        alone = f"With all of its audio at hand, `make tier TIER={tier}` measures just these columns again. "
         raise PaperlibError(
             f"The stored scores of {tier} no longer fit the code or settings.ini:\n{''.join(lines)}"
-            + alone * (not outdated["systems"])
-            + f"`make tier TIER={tier} FRESH=1` measures again all that has audio here. Or undo the change."
+            f"With all of the stored clips' audio, items and alphas, `make tier TIER={tier}` measures just "
+            "these again. Otherwise undo the change, or move the stored file out of scores/ to start anew."
         )
 
 # %% ../../nbs/study/store.ipynb #5a6b610c

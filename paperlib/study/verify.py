@@ -177,7 +177,7 @@ def _tier_checks(experiment: Experiment, size: int, seed: int) -> Iterator[Check
         yield _checked(tier, "completeness", _incomplete(experiment, stored), f"{count} items")
     yield from _sample(experiment, stored, size, seed)
 
-# %% ../../nbs/study/verify.ipynb #32493aed
+# %% ../../nbs/study/verify.ipynb #7d773f75
 def verify(
     settings: Settings | None = None,
     tiers: Sequence[str] | None = None,
@@ -204,7 +204,7 @@ def conclusion(checks: pd.DataFrame) -> str:
     """`verify`'s findings as text: a line each, then what they add up to."""
     lines = [f"{row.result:<8}  {row.tier:<8} {row.check:<19} {row.detail}" for row in checks.itertuples()]
     if (checks["result"] == "failed").any():
-        outcome = "FAILED. Restore scores/ from Git, or renew a tier with `make tier TIER=... FRESH=1`."
+        outcome = "FAILED. Restore scores/ from Git, or move a tier's file away and run `make tier TIER=...`."
     elif not (checks["check"] == "sample: errors").any():
         outcome = "The files are intact, but NO score was checked against audio. For that, run `make data`."
     elif (checks["result"] == "not done").any():

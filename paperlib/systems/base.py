@@ -7,7 +7,7 @@ __all__ = ['log', 'DB_PER_ALPHA', 'MAX_GAIN_ALPHA', 'EFFECT_ALPHAS', 'SEMITONES_
            'SHELF_HERTZ', 'EFFECTS', 'CONTROLS', 'System', 'Control', 'Identity', 'Gain', 'Effect', 'Pitch', 'Tempo',
            'Tilt', 'FunctionSystem']
 
-# %% ../../nbs/systems/base.ipynb #1ff4ec65
+# %% ../../nbs/systems/base.ipynb #cdc022d0
 import inspect
 import logging
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ import numpy as np
 from ..audio import RATE, Wave, loudness, to_wave, world_vocoder
 from ..errors import ClipError, PaperlibError
 from ..formats.scores import sign
-from ..plugins import code_digest, import_callable
+from ..plugins import code_digest, import_callable, version_in
 from .world import CODE, PERIOD, Array, Voice, analyse
 
 log = logging.getLogger(__name__)
@@ -175,7 +175,7 @@ def _to_wave(result: Any) -> Wave:
         log.warning("A clip peaks at %.2f, past full scale, and is lowered to fit.", peak)
     return wave / max(1.0, peak)
 
-# %% ../../nbs/systems/base.ipynb #9e62c784
+# %% ../../nbs/systems/base.ipynb #5d073814
 class FunctionSystem(System):
     """A system made of `function(wave, emotion, alpha)`: itself, or `module:function` under `root`."""
 
@@ -183,6 +183,7 @@ class FunctionSystem(System):
 
     def __init__(self, name: str, function: str | Callable[..., Any], root: Path | str = ".") -> None:
         self.name, self.function, self.root = name, function, Path(root).absolute()
+        self.version = version_in(function) if isinstance(function, str) else ""
 
     @property
     def signature(self) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'UNREADABLE', 'item_facts', 'empty_ladder', 'source_fingerprint', 'ClipFolder', 'render']
 
-# %% ../../nbs/systems/render.ipynb #f9f2896a
+# %% ../../nbs/systems/render.ipynb #eb244dac
 import filecmp
 import hashlib
 import io
@@ -20,14 +20,15 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from ..audio import RATE, check_speech, fingerprint, load, read_clip
+from ..audio import RATE, Wave, check_speech, fingerprint, load, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, file_of, library_versions, replacing
+from ..files import Destination, cache_dir, file_of, replacing
 from ..formats.items import clean_items
 from ..formats.ladder import clean_ladder
 from ..formats.scores import score_columns, set_aside
 from ..formats.table import MAX_ROWS, to_text
 from ..parallel import available_cores, in_processes
+from ..plugins import cache_key, forget_imports, runs_again
 from ..progress import progress
 from .base import System
 
@@ -52,7 +53,7 @@ def empty_ladder(name: str, items: pd.DataFrame, alphas: Sequence[float]) -> pd.
         raise PaperlibError(f"that makes more than the limit of {MAX_ROWS:,} clips; split the items")
     return item_facts(items).merge(rungs, how="cross").assign(system=name)
 
-# %% ../../nbs/systems/render.ipynb #d4a7a4ae
+# %% ../../nbs/systems/render.ipynb #c6718ad0
 UNREADABLE = "unreadable"  # nothing is ever stored under it, and converting names the cause
 
 
@@ -64,20 +65,17 @@ def source_fingerprint(source: str) -> str:
         return UNREADABLE
 
 
-def _cached_paths(signature: str, ladder: pd.DataFrame) -> list[str]:
+def _cached_paths(system: System, ladder: pd.DataFrame) -> list[str]:
     fingerprints = {source: source_fingerprint(source) for source in set(ladder["source"])}
-    folder = cache_dir() / "audio"
+    folder, made_by = cache_dir() / "audio", cache_key(system)
     facts = zip(ladder["source"], ladder["emotion"], ladder["alpha"], strict=True)
-    keys = (
-        repr((signature, library_versions(), fingerprints[source], emotion, float(alpha)))
-        for source, emotion, alpha in facts
-    )
+    keys = (repr((made_by, fingerprints[source], emotion, float(alpha))) for source, emotion, alpha in facts)
     digests = (hashlib.sha256(key.encode()).hexdigest() for key in keys)
     return [str(folder / digest[:2] / f"{digest[2:32]}.wav") for digest in digests]
 
-# %% ../../nbs/systems/render.ipynb #43d3f021
-def _convert(system: System, source: str, emotion: str, paths: dict[float, str]) -> str:
-    """Write one item's clips. Returns "", or why there are none."""
+# %% ../../nbs/systems/render.ipynb #3f84213a
+def _convert(system: System, source: str, emotion: str, paths: dict[float, str]) -> dict[str, str] | str:
+    """Write one item's clips. Returns where each of `paths` was put, or why there are none."""
     try:
         wave = check_speech(load(source))
     except ClipError as error:
@@ -93,21 +91,26 @@ def _convert(system: System, source: str, emotion: str, paths: dict[float, str])
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return f"failed: {type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
-    for path, clip in clips.items():
-        encoded = io.BytesIO()
-        soundfile.write(encoded, np.clip(clip, -1, 1), RATE, system.subtype, format="WAV")
-        with replacing(path) as scratch:
-            scratch.write_bytes(encoded.getvalue())
-    return ""
+    return {path: _store(system, clip, path) for path, clip in clips.items()}
 
-# %% ../../nbs/systems/render.ipynb #2f36c375
-def _convert_all(system: System, rows: pd.DataFrame, workers: int | None) -> dict[str, str]:
-    """Make the clips of `rows`. Returns the error of each item, or ""."""
+
+def _store(system: System, clip: Wave, path: str) -> str:
+    encoded = io.BytesIO()
+    soundfile.write(encoded, np.clip(clip, -1, 1), RATE, system.subtype, format="WAV")
+    if runs_again(system):
+        path = f"{path.removesuffix('.wav')}-{hashlib.sha256(encoded.getvalue()).hexdigest()[:16]}.wav"
+    with replacing(path) as scratch:
+        scratch.write_bytes(encoded.getvalue())
+    return path
+
+# %% ../../nbs/systems/render.ipynb #422f3c92
+def _convert_all(system: System, rows: pd.DataFrame, workers: int | None) -> dict[str, dict[str, str] | str]:
+    """Make the clips of `rows`. Returns what `_convert` says of each item."""
     jobs: dict[tuple[str, str, str], dict[float, str]] = {}
     for item, source, emotion, alpha, path in rows[["item", "source", "emotion", "alpha", "path"]].to_numpy():
         jobs.setdefault((item, source, emotion), {})[alpha] = path
 
-    def work(job: tuple[tuple[str, str, str], dict[float, str]]) -> tuple[str, str]:
+    def work(job: tuple[tuple[str, str, str], dict[float, str]]) -> tuple[str, dict[str, str] | str]:
         (item, source, emotion), paths = job
         return item, _convert(system, source, emotion, paths)
 
@@ -115,7 +118,31 @@ def _convert_all(system: System, rows: pd.DataFrame, workers: int | None) -> dic
     done = in_processes(lambda: work, jobs.items(), workers)
     return dict(progress(done, system.name, len(jobs), "item"))
 
-# %% ../../nbs/systems/render.ipynb #a41e1d46
+
+def _with_clips(
+    system: System, ladder: pd.DataFrame, workers: int | None, fresh: bool = False
+) -> pd.DataFrame:
+    """`ladder` with each clip's `path` in the cache, and the `error` of those that could not be made."""
+    ladder = ladder.assign(path=_cached_paths(system, ladder), error="")
+    again = fresh or runs_again(system)
+    wanted = ladder[[again or not Path(path).exists() for path in ladder["path"]]]
+    if len(wanted) < len(ladder):
+        log.info(
+            "%s: %d of %d clips come from the cache.", system.name, len(ladder) - len(wanted), len(ladder)
+        )
+    if wanted.empty:
+        return ladder
+    outcomes = _convert_all(system, wanted, workers)
+    paths, errors = [], []
+    for item, path in zip(wanted["item"], wanted["path"], strict=True):
+        if isinstance(outcome := outcomes[item], str):
+            Path(path).unlink(missing_ok=True)
+        paths.append(path if isinstance(outcome, str) else outcome[path])
+        errors.append(outcome if isinstance(outcome, str) else "")
+    ladder.loc[wanted.index, "path"], ladder.loc[wanted.index, "error"] = paths, errors
+    return ladder
+
+# %% ../../nbs/systems/render.ipynb #f108789b
 def _file_stem(item: str, clashes: bool) -> str:
     stem = re.sub(r"[^\w@+-]+", "-", item)[:60]
     return stem if stem == item and not clashes else f"{stem}-{hashlib.sha256(item.encode()).hexdigest()[:8]}"
@@ -148,15 +175,14 @@ class ClipFolder:
         recorded: bool = False,
     ) -> None:
         self.paths = _named_paths(ladder, folder.resolve())
-        planned = ladder.assign(path=_cached_paths(system.signature, ladder)).set_axis(self.paths)
+        planned = ladder.set_axis(self.paths)
 
         def is_ours(path: Path) -> bool:
             if path in known:
                 return True
-            row = planned.loc[[path]].iloc[0]
-            if not Path(row["path"]).exists():
-                _convert_all(system, planned[planned["item"] == row["item"]], 1)
-            return Path(row["path"]).exists() and filecmp.cmp(row["path"], path, shallow=False)
+            made = _with_clips(system, planned[planned["item"] == planned.loc[[path], "item"].iloc[0]], 1)
+            row = made.loc[[path]].iloc[0]
+            return not row["error"] and filecmp.cmp(row["path"], path, shallow=False)
 
         place = Destination if recorded else Destination.of_file
         self.out = place(folder, {*ladder["source"], *ladder["neutral"]}, is_ours, "clips")
@@ -173,7 +199,7 @@ class ClipFolder:
                         shutil.copyfile(cached, scratch)
         return ladder.assign(path=list(map(str, self.paths)))
 
-# %% ../../nbs/systems/render.ipynb #ff1dc654
+# %% ../../nbs/systems/render.ipynb #e76d0c2a
 def render(
     system: System,
     items: pd.DataFrame,
@@ -193,17 +219,14 @@ def render(
         raise PaperlibError(
             f"{system.name} converts recordings, but item '{sourceless.iloc[0]}' has no source"
         )
+    forget_imports()
     clips = ClipFolder(system, ladder, Path(folder)) if folder else None
     signature = system.signature
-    ladder["path"] = _cached_paths(signature, ladder)
-    wanted = pd.Series([fresh or not Path(path).exists() for path in ladder["path"]])
-    if not wanted.all():
-        log.info("%s: %d of %d clips come from the cache.", system.name, (~wanted).sum(), len(ladder))
-    errors = _convert_all(system, ladder[wanted], workers) if wanted.any() else {}
-    ladder["error"] = [errors[item] if new else "" for item, new in zip(ladder["item"], wanted, strict=True)]
-    for path in ladder["path"][ladder["error"] != ""]:
-        Path(path).unlink(missing_ok=True)
-    if failed := [f"{item} ({error})" for item, error in sorted(errors.items()) if error]:
+    if runs_again(system):
+        log.info("%s states no version, so all its clips are made again.", system.name)
+    ladder = _with_clips(system, ladder, workers, fresh)
+    errors = dict(ladder[ladder["error"] != ""][["item", "error"]].to_numpy())
+    if failed := [f"{item} ({error})" for item, error in sorted(errors.items())]:
         log.warning("%s could not convert %d of the items, first %s", system.name, len(failed), failed[0])
     ladder = clean_ladder(clips.fill(ladder) if clips else ladder)
     ladder.attrs = {"signatures": {"systems": {system.name: signature}}}

@@ -11,10 +11,10 @@ from helpers.toy_study import REPOSITORY, project
 from paperlib.formats.scores import clean_scores
 
 TOY_RANKERS = (  # naming them all leaves nothing to train
-    "ra_is09 = toy_models:score\nra_neural = toy_models:score\n"
+    "ra_is09 = toy_models:score@1\nra_neural = toy_models:score@1\n"
     f"emotion = {REPOSITORY / 'paperlib' / 'data' / 'emotion.json'}"
 )
-TOY_SYSTEMS = "identity = builtin\nknob = toy_models:convert\ngain = builtin"
+TOY_SYSTEMS = "identity = builtin\nknob = toy_models:convert@1\ngain = builtin"
 SEEN = {str(actor) for actor in range(1001, 1092, 2)}
 STRENGTH = {"LO": 0.6, "MD": 1.0, "HI": 1.4, "normal": 0.7, "strong": 1.3}
 

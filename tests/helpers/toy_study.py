@@ -26,6 +26,8 @@ def score(wave, emotion):
 class StandIn(Ruler):
     """Signs as a real ruler does, and measures a clip's peak. `calls` gains its column for each clip."""
 
+    version = "1"
+
     def __init__(self, real, calls):
         self.column, self.context, self.real, self.calls = real.column, real.context, real, calls
         self.complete = real.complete
@@ -63,7 +65,7 @@ def use_stand_ins(monkeypatch):
     return calls
 
 
-def project(root, main="", systems="knob = toy_models:convert", rulers="", **others):
+def project(root, main="", systems="knob = toy_models:convert@1", rulers="", **others):
     """Write settings.ini, `toy_models.py` and any frozen list that `root` lacks. Returns the settings."""
     (root / "manifests" / "frozen").mkdir(parents=True, exist_ok=True)
     for frozen in (REPOSITORY / "manifests" / "frozen").glob("*.csv"):

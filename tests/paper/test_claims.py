@@ -66,7 +66,8 @@ SYSTEMS = {
 @pytest.fixture(scope="module")
 def tiers(tmp_path_factory):
     lines = [
-        f"{name} = {'builtin' if name in ('identity', 'gain') else 'toy_models:convert'}" for name in SYSTEMS
+        f"{name} = {'builtin' if name in ('identity', 'gain') else 'toy_models:convert@1'}"
+        for name in SYSTEMS
     ]
     settings = paper_project(tmp_path_factory.mktemp("paper"), systems="\n".join(lines))
 

@@ -22,7 +22,7 @@ from paperlib.paper.part import read_drafts
 from paperlib.protocols import metrics
 
 ODD = "<b>a_b & 50%</b>"
-SYSTEMS = f"identity = builtin\nknob = toy_models:convert\n{ODD} = toy_models:convert"
+SYSTEMS = f"identity = builtin\nknob = toy_models:convert@1\n{ODD} = toy_models:convert@1"
 LOST = "0011_000360"
 
 
@@ -126,7 +126,7 @@ def test_a_tier_with_no_scores_says_so_and_has_only_reported_figures(built):
 
 @pytest.mark.usefixtures("blank_pictures")
 def test_the_studys_own_set_up_goes_from_esd_to_the_page(tmp_path, monkeypatch):
-    paper_project(tmp_path, "protocol = study\nalphas = 0, 0.5, 0.75, 1, 1.5", "knob = toy_models:convert")
+    paper_project(tmp_path, "protocol = study\nalphas = 0, 0.5, 0.75, 1, 1.5", "knob = toy_models:convert@1")
     esd_tree(tmp_path / "data" / "ESD", ["0011", "0012"], [2, 10])
     enter(monkeypatch, tmp_path)
     monkeypatch.setattr(build, "run_notebook", run_here)
@@ -276,7 +276,7 @@ def test_a_tier_with_no_notebook_gets_a_section_and_its_rows_across_the_tiers(tm
     items = ravdess.items(ravdess_tree(tmp_path / "audio", actors=[1, 2]))
     write_items(items if levels else items.assign(level=""), tmp_path / "mine.csv")
     monkeypatch.setitem(TIERS, "mine", Tier("mine", "My corpus", manifest=Path("mine.csv"), levelled=levels))
-    paper_project(tmp_path, "alphas = 0, 0.5, 0.75, 1, 1.5", "knob = toy_models:convert")
+    paper_project(tmp_path, "alphas = 0, 0.5, 0.75, 1, 1.5", "knob = toy_models:convert@1")
     enter(monkeypatch, tmp_path)
     monkeypatch.setattr(build, "run_notebook", run_here)
     monkeypatch.setattr(build, "AT_ONCE", 1)
@@ -310,7 +310,7 @@ def test_stale_scores_are_refused_and_the_paper_stays_whole(root, capsys, argume
         (root / "settings.ini").read_text().replace("[rulers]", "[rulers]\nasr = whisper-tiny")
     )
     assert main(["paper", *arguments]) == 2
-    assert "make tier TIER=esd_zh FRESH=1" in capsys.readouterr().err
+    assert "`make tier TIER=esd_zh`" in capsys.readouterr().err
     assert tracked(root) == before
 
 

@@ -19,7 +19,7 @@ from paperlib.report.tables import Table
 from paperlib.settings import Settings
 from paperlib.study.measure import measure
 
-SYSTEMS = "flat = out/flat.csv\nknob = toy_models:convert\nsteps = out/steps.csv"
+SYSTEMS = "flat = out/flat.csv\nknob = toy_models:convert@1\nsteps = out/steps.csv"
 METRICS = "pesq = up\npeak = mine:peak:up"
 
 

@@ -31,7 +31,7 @@ SYSTEMS = {
 def drafts(tmp_path_factory):
     """The parts drafted from made-up scores of six RAVDESS actors."""
     root = tmp_path_factory.mktemp("paper")
-    lines = "good = toy_models:convert\nfaint = toy_models:convert\npitch = builtin"
+    lines = "good = toy_models:convert@1\nfaint = toy_models:convert@1\npitch = builtin"
     settings = paper_project(root, "alphas = 0, 0.5, 0.75, 1, 1.5", lines)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)

@@ -14,7 +14,7 @@ from paperlib.scoring.ladder import score_ladder
 
 
 class Louder(PairRuler):
-    column, signature, calls = "louder", "louder|code:1", 0
+    column, signature, version, calls = "louder", "louder|code:1", "1", 0
 
     def compare(self, clip, source):
         Louder.calls += 1
@@ -31,7 +31,7 @@ class Voice(Ruler):
 
 
 class LoudOnly(Ruler):
-    column, signature = "loud", "loud|code:1"
+    column, signature, version = "loud", "loud|code:1", "1"
 
     def measure(self, clip, context):
         Louder.calls += 1

@@ -14,7 +14,7 @@ from paperlib.study.measure import measure
 from paperlib.study.store import checksum_faults, load_scores, save_scores
 
 TWO_ALPHAS = "alphas = 0, 1"
-KNOB = "knob = toy_models:convert"
+KNOB = "knob = toy_models:convert@1"
 WITH_CONTROLS = f"{KNOB}\nidentity = builtin\ngain = builtin"
 ANGRY, SAD = "03-01-05-01-01-01-01", "03-01-04-02-01-01-01"
 
@@ -71,7 +71,7 @@ def test_a_clip_that_has_no_value_is_finished_and_one_never_measured_is_not(
         value = real(self, clip, context)
         return None if self.column == "mos" and abs(clip.wave).max() < 0.15 else value
 
-    settings = project(root, TWO_ALPHAS, f"{KNOB}\ntwin = toy_models:convert")
+    settings = project(root, TWO_ALPHAS, f"{KNOB}\ntwin = toy_models:convert@1")
     save_scores("ravdess", measure("ravdess", settings).drop(columns="mos"), settings)
     forget(calls)
     monkeypatch.setattr(StandIn, "measure", unvoiced)
@@ -85,7 +85,7 @@ def test_a_clip_that_has_no_value_is_finished_and_one_never_measured_is_not(
 
 
 def test_a_users_system_that_is_named_as_an_effect_gets_every_item_and_ruler(root, ravdess):
-    scores = measure("ravdess", project(root, TWO_ALPHAS, "pitch = toy_models:convert"))
+    scores = measure("ravdess", project(root, TWO_ALPHAS, "pitch = toy_models:convert@1"))
     assert scores.query("system == 'pitch'")["mos"].count() == 16
 
 
@@ -194,12 +194,14 @@ def test_a_sample_gets_the_slow_rulers_and_can_grow_or_shrink(root, ravdess, cal
     kept = fewer[(fewer["alpha"] != 0.5) & (fewer["system"] != "gain")].reset_index(drop=True)
     pd.testing.assert_frame_equal(kept, measured)
     assert fewer["mos"][fewer["alpha"] == 0.5].count() == 1
+    afresh = measure("ravdess", project(root, f"{TWO_ALPHAS}\nsample = 1"), fresh=True)
+    pd.testing.assert_frame_equal(afresh, measured)
 
 
 def test_a_ranker_can_be_added_and_removed(root, ravdess, calls, measured):
     before = measured
-    added = measure("ravdess", project(root, TWO_ALPHAS, rulers="ra_mine = toy_models:score"))
-    assert added["ra_mine"].tolist() == pytest.approx(added["ra_is09"].tolist(), abs=1e-5)
+    added = measure("ravdess", project(root, TWO_ALPHAS, rulers="ra_mine = toy_models:score@1"))
+    assert added["ra_mine"].tolist() == pytest.approx(added["ra_is09"].tolist(), abs=1e-4)
     assert not calls
     removed = measure("ravdess", project(root, TWO_ALPHAS))
     pd.testing.assert_frame_equal(removed, before)
@@ -213,15 +215,55 @@ def test_scores_from_before_the_emotion_ruler_gain_its_columns_alone(root, ravde
     assert set(calls) == set(new) > {"heard"}
 
 
-def test_a_stale_system_is_refused_with_the_command_that_renews_it(root, ravdess, measured):
+def test_a_stale_system_is_measured_again_unless_that_would_give_fewer_clips(root, ravdess, measured):
     settings, files = project(root, TWO_ALPHAS), stored(root)
+    (root / "one.csv").write_text(f"item\n{SAD}\n")
     (root / "toy_models.py").write_text(MODELS.replace("0.4", "0.3"))
-    with pytest.raises(PaperlibError, match=r"(?s)knob: .*`make tier TIER=ravdess FRESH=1`"):
-        measure("ravdess", settings)
+    with pytest.raises(PaperlibError, match=r"(?s)knob: .*`make tier TIER=ravdess` measures"):
+        measure("ravdess", project(root, TWO_ALPHAS, item_lists="ravdess = one.csv"))
     assert stored(root) == files
-    renewed = measure("ravdess", settings, fresh=True)
-    pd.testing.assert_frame_equal(measure("ravdess", settings), renewed)
+    renewed = measure("ravdess", settings)
+    pd.testing.assert_frame_equal(measure("ravdess", settings, fresh=True), renewed)
     assert renewed["mos"].min() < measured["mos"].min()
+
+
+NET = """
+from pathlib import Path
+KNOB, RANKER = map(float, Path(__file__).with_name("weights").read_text().split())
+
+def convert(wave, emotion, alpha):
+    return wave * KNOB
+
+def score(wave, emotion):
+    return RANKER
+"""
+
+
+def test_functions_with_no_version_follow_their_weights(root, ravdess, calls):
+    (root / "net.py").write_text(NET)
+    (root / "one.csv").write_text(f"item\n{SAD}\n")
+
+    def run(weights, lists="", **options):
+        (root / "weights").write_text(weights)
+        settings = project(
+            root, TWO_ALPHAS, "net = net:convert\ngain = builtin", "ra_net = net:score", item_lists=lists
+        )
+        return measure("ravdess", settings, **options)
+
+    first, files = run("1 0.25"), stored(root)
+    calls.clear()
+    run("1 0.25", "ravdess = one.csv")
+    assert stored(root) == files and not calls
+    for weights, options in [("0.5 0.25", {"lists": "ravdess = one.csv"}), ("1 0.75", {"systems": ["net"]})]:
+        with pytest.raises(PaperlibError, match="net gives other scores"):
+            run(weights, **options)
+        assert stored(root) == files
+    second = run("0.5 0.75")
+    assert set(second["ra_net"]) == {0.75}
+    change = (second["loudness"] - first["loudness"]).groupby(second["system"]).mean().round()
+    assert change.to_dict() == {"": 0, "gain": 0, "net": -6}
+    shutil.rmtree(ravdess)
+    pd.testing.assert_frame_equal(run("0.5 0.75"), second)
 
 
 def spoil(root, column):

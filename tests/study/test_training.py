@@ -87,7 +87,7 @@ def test_the_authors_lists_ranker_and_audio_come_from_settings_alone(root, esd, 
         root,
         STUDY,
         systems="m20 = m20/{tier}/{item}_{alpha}.wav",
-        rulers="ra_is09 = toy_models:score\nra_esd = toy_models:score",
+        rulers="ra_is09 = toy_models:score@1\nra_esd = toy_models:score@1",
         item_lists="train = train.txt\nesd_en = test.csv",
     )
     outputs = measure("esd_en", settings).query("system == 'm20'")
@@ -158,7 +158,7 @@ def test_the_audit_of_the_shipped_lists_needs_no_corpus(root):
 
 def test_real_training_gives_models_of_esds_emotions(root):
     esd_tree(root / "data" / "ESD", speakers=TRAINING_SPEAKERS[9:12], sentences=(2, 3))
-    settings = project(root, STUDY, "reference = builtin", "ra_neural = toy_models:score")
+    settings = project(root, STUDY, "reference = builtin", "ra_neural = toy_models:score@1")
     signatures = experiment_for("esd_en", settings, workers=1).signatures
     rulers = signatures["rulers"]
     for signature in (rulers["ra_is09"], rulers["emo_surprise"], signatures["systems"]["reference"]):

@@ -122,7 +122,7 @@ def test_a_backwards_ranker_is_marked_and_seen_actors_are_kept_from_the_agreemen
 def test_disturbances_are_measured_stored_refused_when_stale_and_renewed(tmp_path, monkeypatch):
     calls = use_stand_ins(monkeypatch)
     monkeypatch.setenv("PAPERLIB_DATA", str(tmp_path / "elsewhere"))
-    settings = project(tmp_path, rulers="ra_peak = toy_models:score")
+    settings = project(tmp_path, rulers="ra_peak = toy_models:score@1")
     assert disturbed_scores(settings) is None
     with pytest.raises(PaperlibError, match="make data"):
         disturbed_scores(settings, fresh=True)

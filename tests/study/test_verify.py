@@ -74,7 +74,7 @@ def test_under_a_sample_its_items_are_always_drawn(root, ravdess, measured):
 
 
 def test_an_effect_is_checked_and_must_have_every_item(root, ravdess):
-    settings = project(root, "alphas = 0, 1", "knob = toy_models:convert\ntilt = builtin")
+    settings = project(root, "alphas = 0, 1", "knob = toy_models:convert@1\ntilt = builtin")
     scores = measure("ravdess", settings)
     own = scores["system"] == "tilt"
     assert set(verify(settings, ["ravdess"], size=1)["result"]) == {"passed"}

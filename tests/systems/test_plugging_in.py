@@ -49,6 +49,8 @@ def names(ladder):
 class Counting(Identity):
     """Records what it is asked for, and fails on one emotion."""
 
+    version = "1"
+
     def __init__(self, fails_on=None, error=ZeroDivisionError):
         self.calls, self.fails_on, self.error = [], fails_on, error
 
@@ -256,7 +258,7 @@ def peak(ladder):
     return round(float(np.abs(load(ladder["path"][0])).max()), 2)
 
 
-@pytest.mark.parametrize("spec", ["knobs.knob:turn", "knobs/knob.py:turn"])
+@pytest.mark.parametrize("spec", ["knobs.knob:turn@1", "knobs/knob.py:turn@v1.0"])
 def test_an_edited_function_is_run_again(items, tmp_path, spec):
     scale = "from .scale import SCALE" if spec.startswith("knobs.") else "from scale import SCALE"
     (tmp_path / "knobs").mkdir()
@@ -274,6 +276,47 @@ def test_an_edited_function_is_run_again(items, tmp_path, spec):
         0.4,
         0.2,
     ]
+
+
+RETRAINED = """
+from pathlib import Path
+SCALE = float(Path(__file__).with_name("weights").read_text())
+
+def turn(wave, emotion, alpha):
+    if Path(__file__).with_name("stop").exists() and emotion == "sad":
+        raise KeyboardInterrupt
+    return wave * SCALE
+"""
+
+
+def test_a_retrained_model_gives_new_clips_unless_its_version_says_that_it_is_the_same(items, tmp_path):
+    (tmp_path / "model.py").write_text(RETRAINED)
+
+    def run(weights, version=""):
+        (tmp_path / "weights").write_text(weights)
+        return ladder_for("mine", f"model:turn{version}", items, [1], root=tmp_path)
+
+    first = run("0.5")
+    (tmp_path / "stop").touch()
+    with pytest.raises(KeyboardInterrupt):
+        run("0.1")
+    (tmp_path / "stop").unlink()
+    assert [peak(run("0.3")), peak(first)] == [0.3, 0.5]
+    assert names(run("0.5")) == names(first)
+    assert [peak(run("0.5", "@1")), peak(run("0.3", "@1")), peak(run("0.3", "@2"))] == [0.5, 0.5, 0.3]
+
+
+def test_functions_of_one_name_and_subclasses_of_ours_get_their_own_clips(items):
+    class Scaled(Identity):
+        def __init__(self, scale):
+            self.scale = scale
+
+        def convert(self, wave, emotion, alphas):
+            return [wave * self.scale for _ in alphas]
+
+    systems = {"a": lambda wave, *_: wave / 2, "b": lambda wave, *_: wave / 4, "c": Identity()}
+    ladder = ladders_for(systems | {"d": Scaled(0.3), "e": Scaled(0.1)}, items.head(1), [1])
+    assert [peak(ladder[row:].reset_index()) for row in range(5)] == [0.5, 0.25, 1, 0.3, 0.1]
 
 
 def test_a_function_object_is_never_served_from_the_cache(items):
