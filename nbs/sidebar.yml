@@ -40,6 +40,7 @@ website:
           - rulers/ra.ipynb
           - rulers/emotion.ipynb
           - rulers/emotion2vec.ipynb
+          - rulers/augmentation.ipynb
           - rulers/training.ipynb
           - rulers/profiles.ipynb
       - section: Scoring

@@ -246,7 +246,7 @@ class Disturbance:
 
 
 def _noisy(wave: Wave) -> Wave:
-    from paperlib.rulers.training import with_noise
+    from paperlib.rulers.augmentation import with_noise
 
     return with_noise(wave, snr=30)
 
