@@ -263,11 +263,12 @@ def rungs_of(outputs, item, column):
 def by_item(outputs, items, ranker, tie, eit, bws):
     seen = {}
     for item, facts in items.items():
+        listed = set(eit) <= {clip["alpha"] for clip in outputs if clip["item"] == item}
         for metric, at, value in item_figures(rungs_of(outputs, item, ranker), tie, eit, bws):
-            seen.setdefault((metric, at), []).append((value, 1, facts["speaker"], item))
-    offered = set(eit) <= {clip["alpha"] for clip in outputs}
+            if listed or metric != "eit_lost_wrong":
+                seen.setdefault((metric, at), []).append((value, 1, facts["speaker"], item))
     for (metric, at), values in seen.items():
-        if metric != "eit_lost_wrong" or (offered and len(values) > len(seen.get(("eit", at), []))):
+        if metric != "eit_lost_wrong" or len(values) > len(seen.get(("eit", at), [])):
             yield (metric, ranker, at), figure(values, (-1, 1) if metric in ("bws", "spearman") else (0, 1))
 
 

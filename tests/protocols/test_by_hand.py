@@ -39,7 +39,7 @@ def test_ordered_is_a_mean_over_items_whatever_their_alphas():
     figures = Figures(ladders((-2, 3, 10, 40), a=[0, 2, 1, 3], b=[1, None, 0, None], c=[None, 1, None, None]))
     assert figures("ordered") == approx({"": (5 / 6 + 0) / 2})
     assert figures("ordered", "n") == {"": 2}
-    assert figures("eit", "n")["-2<40"] == 1 and figures("eit_lost_wrong")["-2<40"] == approx(1 / 3)
+    assert figures("eit", "n")["-2<40"] == 1 and not figures("eit_lost_wrong")
     assert "EIT is taken at the knob's own alphas -2, 3, 40" in figures.notices
 
 
@@ -80,7 +80,7 @@ def test_lost_items_are_also_counted_wrong():
         ladders(THREE, a=[1, 2, 3], unlisted=[1, None, 3], unscored=[1, 2, np.nan], d=[1, 2, 3])
     )
     assert figures("eit") == dict.fromkeys(PAIRS, 1)
-    assert figures("eit_lost_wrong") == dict.fromkeys(PAIRS, 0.5)
+    assert figures("eit_lost_wrong") == dict.fromkeys(PAIRS, 2 / 3)
     assert not Figures(ladders(THREE, a=[1, 2, 3]))("eit_lost_wrong")
 
 
@@ -300,7 +300,7 @@ def test_systems_are_compared_on_shared_items_and_losses_are_stated():
     new = ladders([1], "mos", a=[3.25], b=[4.75], hard=[np.nan], easy=[5]).assign(system="new")
     row = between_systems(pd.concat([old, new])).iloc[0]
     assert row[["system", "other", "value", "n"]].tolist() == ["new", "old", 0.5, 2]
-    assert (row["lost"], row["other_lost"]) == (1, 1)
+    assert (row["lost"], row["other_lost"]) == (1, 0)
 
 
 def test_a_slice_is_what_its_items_would_give_alone():

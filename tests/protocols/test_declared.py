@@ -82,7 +82,7 @@ def test_a_metric_of_ladders_is_paired_with_its_losses():
 
     declare(Metric("climb", "Climb", columns=["ra_*"], per="ladder", value=climb))
     old = ladders([1, 0, 0.5], a=[1, 0, 9], b=[2, 0, 9], c=[3, 0, 9]).assign(system="old")
-    new = ladders([1, 0, 0.5], a=[2, 0, 9], b=[4, 0, 9], c=[None, 0, 9]).assign(system="new")
+    new = ladders([1, 0, 0.5], a=[2, 0, 9], b=[4, 0, 9], c=[np.nan, 0, 9]).assign(system="new")
     figures = Figures(old, new)
     assert (figures("climb", system="old"), figures("climb", system="new")) == ({"": 2}, {"": 3})
     paired = of(between_systems(pd.concat([old, new])), "climb")

@@ -60,7 +60,8 @@ def test_an_emotion_without_evidence_is_left_out_and_counted():
 
 
 def test_paired_differences_count_a_lost_top_rung_but_no_unknown_emotion():
-    new = OUTPUTS.assign(system="new", emo_sad=2 * OUTPUTS["emo_sad"]).drop(index=7)
+    new = OUTPUTS.assign(system="new", emo_sad=2 * OUTPUTS["emo_sad"], error="")
+    new.loc[7, [*new.filter(like="emo_"), "heard", "error"]] = np.nan, np.nan, "", SILENT
     paired = between_systems(pd.concat([OUTPUTS.assign(system="old"), new])).set_index(["metric", "at"])
     fields = ["value", "n", "lost", "other_lost"]
     assert paired.loc[("reach", ""), fields].tolist() == pytest.approx([0.65, 2, 1, 0])

@@ -9,6 +9,7 @@ from helpers.scored import Figures, messy_scores
 from paperlib.protocols.paired import between_alphas, between_systems
 
 KEY, FIELDS = ["system", "slice", "metric", "ruler", "at"], ["value", "low", "high", "n"]
+NEEDS = {"eit": (0.5, 0.75, 1), "bws": (0, 0.5, 1, 1.5)}
 OTHER_LADDER = {"eit": (-1, 2, 10), "bws": (-1, 0.1, 10)}
 
 
@@ -42,6 +43,17 @@ def differences(own, other, speakers):
     return plain.figure([(own[item] - other[item], 1, speakers[item], item) for item in own if item in other])
 
 
+def listing(outputs, system, metric, at):
+    """The items for which a system lists the clips that a metric needs."""
+    alphas = {}
+    for clip in (clip for clip in outputs if clip["system"] == system):
+        alphas.setdefault(clip["item"], set()).add(clip["alpha"])
+    if not at:
+        return {item for item, own in alphas.items() if len(own) > 1}
+    needed = NEEDS.get(metric.removesuffix("_lost_wrong")) or [float(at)]
+    return {item for item, own in alphas.items() if own.issuperset(needed)}
+
+
 def item_values(outputs, system):
     """One system's values, by metric, ruler and place, then by item."""
     own, found = [clip for clip in outputs if clip["system"] == system], {}
@@ -51,8 +63,9 @@ def item_values(outputs, system):
             for alpha, value in plain.rungs_of(own, item, column).items():
                 found.setdefault((*name, f"{alpha:g}"), {})[item] = value
         rungs = plain.rungs_of(own, item, "ra_is09")
-        for metric, at, value in plain.item_figures(rungs, 0.01, (0.5, 0.75, 1), (0, 0.5, 1, 1.5)):
-            found.setdefault((metric, "ra_is09", at), {})[item] = value
+        for metric, at, value in plain.item_figures(rungs, 0.01, NEEDS["eit"], NEEDS["bws"]):
+            if item in listing(outputs, system, metric, at):
+                found.setdefault((metric, "ra_is09", at), {})[item] = value
     return found
 
 
@@ -66,7 +79,8 @@ def test_paired_differences():
     for key in a:
         row = systems.loc[("b", "a", *key)]
         assert row[FIELDS].tolist() == pytest.approx(differences(b[key], a[key], speakers), nan_ok=True), key
-        assert (row["lost"], row["other_lost"]) == (len(speakers) - len(b[key]), len(speakers) - len(a[key]))
+        of_a, of_b = (listing(outputs, system, key[0], key[2]) for system in "ab")
+        assert (row["lost"], row["other_lost"]) == (len(of_b) - len(b[key]), len(of_a) - len(a[key])), key
 
     alphas = between_alphas(scores).set_index(["system", "metric", "ruler", "at", "other"])
     for name in [("mos", "unknown"), ("cer", "unknown"), ("ra", "ra_is09"), ("bws", "ra_is09")]:

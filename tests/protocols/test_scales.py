@@ -15,7 +15,7 @@ from paperlib.protocols.ranking import spearman
 from paperlib.protocols.scales import compared_settings, scale_of, scales_of
 from paperlib.protocols.summary import eit
 from paperlib.protocols.verdict import knob_verdicts
-from paperlib.settings import Settings
+from paperlib.settings import Chosen, Settings
 
 FIVE, TENTHS, NONE = (1, 2, 3, 4, 5), (0.1, 0.3, 0.5, 0.7, 0.9), (np.nan,)
 
@@ -78,6 +78,34 @@ def test_each_system_is_tested_at_the_same_positions():
     shown = figures.summary.query("headline and metric in ['ra', 'eit', 'bws']")
     assert " ".join(shown["at"]) == "5 1<5 5 1 0<1 1 1.5 0<1.5 1.5 3 1<3 3"
     assert "never listed" not in figures.notices and "five: EIT is taken at the knob's own" in figures.notices
+
+
+@pytest.mark.parametrize(
+    ("grids", "at", "headlines"),
+    [
+        ([GRID, GRID, NONE, (0,)], None, "1 1 no_knob 0"),
+        ([GRID, GRID[:-1]], None, "1.5 1.25"),
+        ([(0, 1, 2)], None, "2"),
+        ([GRID, (0, 1, 2), (10, 20)], 1, "1 1 20"),
+        ([FIVE, FIVE], 3, "3 3"),
+        ([GRID], 0, "0"),
+    ],
+)
+def test_the_main_tables_setting(grids, at, headlines):
+    outputs = pd.concat(knob(str(number), grid) for number, grid in enumerate(grids))
+    assert " ".join(scale.headline for scale in scales_of(outputs, Settings(at=at)).values()) == headlines
+
+
+def test_one_stray_clip_does_not_change_a_scale():
+    scale = scales_of(pd.concat([knob("a", GRID, items=11), knob("a", (9,), items=1)]))["a"]
+    assert (scale.eit, scale.headline, scale.position(1.5)) == ((0.5, 0.75, 1), "1", 1)
+
+
+def test_eit_is_subtracted_only_at_the_same_positions_or_at_alphas_that_were_named():
+    scores = pd.concat([knob("three", (0.5, 0.75, 1)), knob("four", (0.5, 0.75, 1, 1.25))])
+    assert between_systems(scores).query("metric == 'eit'")["at"].tolist() == ["0.5<1.25"]
+    named = between_systems(scores, Settings(eit=Chosen(Settings.eit))).query("metric == 'eit'")
+    assert named["at"].tolist() == named["other_at"].tolist() == ["0.5<0.75", "0.75<1", "0.5<1"]
 
 
 def test_a_setting_that_most_items_lack_is_still_the_top():

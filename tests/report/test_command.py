@@ -147,6 +147,15 @@ def test_a_notice_that_names_some_items_says_where_the_rest_are(tmp_path, capsys
     assert set(left["item"]) == {f"i{number}" for number in range(30)}
 
 
+def test_at_names_the_main_tables_setting(tmp_path, capsys):
+    (tmp_path / "scores.csv").write_text("item,alpha,mos\na,low,2\na,mid,3\na,top,4\n")
+    command = ["report", "scores.csv", "-o", "out", "--levels", "low,mid,top", "--at"]
+    assert main([*command, "7"]) == 2 and not (tmp_path / "out").exists()
+    assert "no system has that setting; they have: 1, 2, 3" in capsys.readouterr().err
+    assert main([*command, "mid"]) == 0
+    assert "3.00" in (tmp_path / "out/report_files/main.md").read_text("utf-8")
+
+
 def test_the_main_table_and_plots_are_saved_unasked(report):
     names = {file.name for file in (report.out / "report_files").iterdir()}
     assert {"main.tex", "main_differences.tex"} <= names

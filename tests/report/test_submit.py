@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.scored import EMOTIONAL, NEUTRAL
+from helpers.scored import EMOTIONAL, GRID, NEUTRAL
 from matplotlib.text import Text
 from scipy import stats
 
@@ -126,20 +126,19 @@ def test_an_unknown_name_is_an_error(three, choice, cause):
 
 
 @pytest.mark.parametrize(("lost", "bold", "marks"), [(1, True, "*§"), (5, False, "§")])
-def test_losing_items_shows_and_does_not_pay(lost, bold, marks):
+def test_failing_shows_and_does_not_pay(lost, bold, marks):
     scores = made_up({"base": (1,), "picky": (1,)}, {"base": 0, "picky": 0.2})
-    scores = scores[(scores["system"] != "picky") | (scores["item"] >= lost)].filter(
-        regex="item|syst|role|alpha|mos"
-    )
+    scores = scores.filter(regex="item|syst|role|alpha|mos").assign(error="")
+    scores.loc[(scores["system"] == "picky") & (scores["item"] < lost), ["mos", "error"]] = np.nan, "silent"
     scores.loc[(scores["system"] == "base") & (scores["item"] == 0), "mos"] = 1.5
     table, _ = main_tables(*results(scores), Settings())
     base, picky, _ = table.frame["MOS ↑"]
     assert picky.value > base.value and (picky.bold, base.bold, picky.marks) == (bold, False, marks)
-    assert ("No bold, as the lead rests on lost items: MOS." in table.notes) != bold
+    assert ("No bold, as the lead rests on items that failed" in " ".join(table.notes)) != bold
     assert column(table, "n")["picky"] == str(ITEMS - lost) and "§ Lacks items" in table.caption
 
 
-@pytest.mark.parametrize("trick", ["as many lost", "other items"])
+@pytest.mark.parametrize("trick", ["some shared", "other items"])
 def test_the_baselines_n_on_easier_items_wins_nothing(trick):
     scores = made_up({"base": (1,), "picky": (1,)}, {"base": 0, "picky": 0})
     scores = scores.filter(regex="item|syst|role|alpha|mos").query("system != 'picky' or item > 3")
@@ -150,6 +149,41 @@ def test_the_baselines_n_on_easier_items_wins_nothing(trick):
     base, picky = table.frame["MOS ↑"]
     assert list(table.frame["n"]) == ["8", "8"] and picky.value > base.value + 0.3
     assert (base.marks, picky.marks, base.bold, picky.bold) == ("§", "§", False, False)
+    assert ("no item in common" in " ".join(table.notes)) == (trick == "other items")
+
+
+@pytest.mark.parametrize(("gain", "bold"), [(0, False), (0.2, True)])
+def test_items_that_were_never_listed_neither_cost_nor_win(gain, bold):
+    base = made_up({"base": (1,)}, {"base": 0}).query("role == 'output'").filter(regex="item|syst|alpha|mos")
+    fewer = base.assign(system="fewer", mos=base["mos"] + gain).query("item > 4")
+    table, _ = main_tables(*results(pd.concat([base, fewer])), Settings())
+    assert [cell.bold for cell in table.frame["MOS ↑"]] == [False, bold]
+
+
+@pytest.mark.parametrize(
+    ("alphas", "stretch", "shift"),
+    [
+        (GRID, 2, 0),
+        (GRID, 1, 0.5),
+        ((0, 0.5, 1), 1, 0.5),
+        ((0, 1 / 3, 2 / 3, 1), 2, 0),
+        ((0, 0.1, 1, 9), 2, 0.5),
+    ],
+)
+def test_a_system_does_not_differ_from_itself_on_another_scale(alphas, stretch, shift):
+    scores = made_up({"own": alphas}, {"own": 0}).filter(regex="item|syst|role|alpha|mos|ra_|loud")
+    scores = scores.drop(scores.query("role == 'output'").sample(4, random_state=0).index)  # missing cells
+    own = scores.query("role == 'output'")
+    twin = own.assign(system="twin", alpha=stretch * own["alpha"] + shift)
+    files, summary, paired = results(pd.concat([scores, twin]))
+    figures = ["metric", "value", "low", "high", "n", "position", "headline"]
+    first, second = (rows[figures].reset_index(drop=True) for _, rows in summary.groupby("system"))
+    pd.testing.assert_frame_equal(first, second, atol=1e-4)
+    assert paired["value"].abs().max() < 1e-4 and {"eit", "bws", "loudness_change"} <= set(paired["metric"])
+    table, _ = main_tables(files, summary, paired, Settings())
+    assert table.frame.iloc[0, 1:].tolist() == table.frame.iloc[1, 1:].tolist()
+    ours, theirs = (line.get_xydata() for line in plots.main_plot(summary).figure.axes[0].lines[:2])
+    assert ours == pytest.approx(theirs, abs=1e-4)
 
 
 def test_secs_against_a_prompt_says_so_in_the_table(three):
