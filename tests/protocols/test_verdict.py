@@ -1,27 +1,40 @@
-"""The verdict, on made-up scores."""
+"""The verdict, on made-up scores and on the stored scores of real speech."""
+
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from paperlib.protocols.verdict import MARGIN, MIN_REACH, knob_verdicts
+from paperlib.formats.scores import read_scores
+from paperlib.protocols.paired import between_systems
+from paperlib.protocols.ranking import level_ranks
+from paperlib.protocols.summary import summarise
+from paperlib.protocols.verdict import BACKWARDS, NO, QUESTIONS, UNCHECKED, UNSURE, YES, decide, knob_verdicts
 from paperlib.settings import Settings
 
 UP = np.linspace(0, 1, 7)
-PASSES = ("works", "rises")
+SCORES = Path(__file__).parents[2] / "scores"
 
 
-def knob(curve, items=12, noise=0.02, *, emotion="sad", alphas=None, speakers=0, seed=0, **evidence):
+def knob(curve, items=12, noise=0.02, *, emotion="sad", alphas=None, speakers=0, seed=0, **others):
     """Ladders whose ranker follows `curve`, one for all or a row each. So does their own evidence."""
-    random, rungs = np.random.default_rng(seed), np.shape(curve)[-1]
-    item = np.arange(items).repeat(rungs)
+    random, settings = np.random.default_rng(seed), np.shape(curve)[-1]
+    item = np.arange(items).repeat(settings)
     rows = {"item": [f"{emotion}{each}" for each in item], "emotion": emotion}
-    rows["alpha"] = np.tile(np.linspace(0, 1.5, rungs) if alphas is None else alphas, items)
+    rows["alpha"] = np.tile(np.linspace(0, 1.5, settings) if alphas is None else alphas, items)
     rows["speaker"] = [f"s{each % speakers}" for each in item] if speakers else ""
-    for name, values in {"ra_neural": curve, f"emo_{emotion}": curve, **evidence}.items():
+    for name, values in {"ra_neural": curve, f"emo_{emotion}": curve, **others}.items():
         if values is not None:
             rows[name] = np.resize(values, len(item)) + random.normal(0, noise, len(item))
     return pd.DataFrame(rows)
+
+
+def anchored(rows, neutral=0.0):
+    anchors = rows.drop_duplicates("item").assign(role="real_neutral", alpha=np.nan)
+    anchors[list(rows.filter(regex="^(emo|ra)_"))] = neutral
+    return pd.concat([rows, anchors], ignore_index=True)
 
 
 def judged(*tables, emotion="all", **settings):
@@ -29,201 +42,241 @@ def judged(*tables, emotion="all", **settings):
     return verdicts.set_index("emotion").loc[emotion]
 
 
-def share(verdicts, rows, runs):
-    """The share of runs with one of these verdicts, where each run is the next part of `rows`."""
-    run = pd.Series(rows.index * runs // len(rows)).astype(str)
-    found = knob_verdicts(rows.filter(regex="^(?!emo_)").assign(emotion="run" + run))
-    return found["verdict"][:-1].isin(verdicts).mean()
+def of_each(**systems):
+    """The row for `all` of each system, all in one file."""
+    scores = pd.concat(rows.assign(system=name, item=name + rows["item"]) for name, rows in systems.items())
+    return knob_verdicts(scores).query("emotion == 'all'").set_index("system")
+
+
+def test_works_needs_no_no_and_three_yeses():
+    words = [YES, NO, UNSURE, UNCHECKED]
+    for given in product([*words, BACKWARDS], words, words, words, words):
+        answers = dict(zip(QUESTIONS, given, strict=True))
+        enough = NO not in given and all(answers[each] == YES for each in ("order", "named_emotion", "distance"))
+        assert (decide(answers)[0] == "works") == enough
 
 
 SHAPES = {
     "steady": (UP, "works"),
-    "saturating": (np.minimum(2.5 * UP, 1), "works"),
-    "slow to start": (UP**3, "works"),
+    "levels off": (np.minimum(1.5 * UP, 1), "works"),
+    "slow to start": (UP**2, "works"),
     "inverted U": (np.sin(np.pi * UP), "uneven"),
     "early peak": ([0, 0.7, 1, 0.6, 0.2, -0.2, -0.6], "uneven"),
     "late collapse": ([0, 0.3, 0.6, 0.9, 1.2, 1.5, 0.8], "uneven"),
+    "slow decline": (np.sin(2.6 * np.linspace(0, 1, 41)), "uneven"),
     "switch": (1.0 * (UP > 0.4), "uneven"),
     "switch at the top": (1.0 * (UP == 1), "uneven"),
     "switch at the foot": (1.0 * (UP > 0), "uneven"),
+    "switch in four settings": ([0, 0, 1, 1], "uneven"),
+    "all of the rise by 2 of 10": (np.minimum(np.arange(11) / 2, 1), "uneven"),
+    "two settings": ([0, 1], "works"),
     "backwards": (-UP, "reversed"),
 }
 
 
-@pytest.mark.parametrize(("items", "noise"), [(5, 0), (5, 0.02), (30, 0.1), (400, 0.3)])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_each_shape_gets_its_verdict(shape, items, noise):
-    curve, verdict = SHAPES[shape]
-    assert judged(knob(curve, items, noise))["verdict"] == verdict
+@pytest.mark.parametrize(("items", "noise"), [(5, 0), (6, 0.02), (30, 0.1), (400, 0.3)])
+def test_each_shape_gets_its_verdict(items, noise):
+    found = of_each(**{name: knob(curve, items, noise) for name, (curve, _) in SHAPES.items()})
+    assert found["verdict"].to_dict() == {name: verdict for name, (_, verdict) in SHAPES.items()}
 
 
-def test_a_slow_decline_on_a_fine_grid_and_switches_at_many_places_are_uneven():
-    assert judged(knob(np.sin(2.6 * np.linspace(0, 1, 101))))["verdict"] == "uneven"
-    assert judged(knob(1.0 * (np.arange(7) > np.arange(12)[:, None] % 6), noise=0.005))["verdict"] == "uneven"
+def test_evenness_is_the_share_of_the_range_on_any_grid():
+    lopsided = np.array([0, 0.05, 0.1, 0.15, 2])
+    found = of_each(line=knob(lopsided, noise=0, alphas=lopsided), early=knob([0, 1, 1], noise=0, alphas=[0, 2, 10]))
+    assert found["evenness_value"].tolist() == pytest.approx([0.8, 0.16], abs=0.01)
+    assert "between settings 0 and 2, in 16% of" in found["reason"]["early"]
 
 
-def test_a_straight_line_on_a_lopsided_grid_is_no_switch():
-    alphas = np.array([0, 0.05, 0.1, 0.15, 2])
-    assert judged(knob(alphas, alphas=alphas, noise=0.002))["verdict"] == "works"
+def test_missing_cells_cost_nothing_and_hide_no_switch():
+    def thinned(rows):
+        return rows.sample(frac=0.8, random_state=0)
 
-
-@pytest.mark.parametrize("curve", [UP, np.minimum(2.5 * UP, 1)])
-def test_noise_is_not_unevenness(curve):
-    assert share(["rises"], knob(curve, 60 * 20, 0.3), 60) >= 0.95
-
-
-@pytest.mark.parametrize(("items", "rungs"), [(2, 2), (2, 7), (5, 2), (5, 4), (8, 3), (12, 5), (40, 6)])
-def test_a_knob_with_no_effect_seldom_passes(items, rungs):
-    assert share(PASSES, knob(np.zeros(rungs), 200 * items, 0.3), 200) <= 0.05
-
-
-@pytest.mark.parametrize(("speakers", "copies"), [(6, False), (20, False), (3, True), (6, True)])
-def test_nor_if_ladders_share_their_luck(speakers, copies):
-    slopes = np.random.default_rng(speakers).normal(size=(200, speakers, 1))
-    curves = np.tile(slopes * [0, 0.5, 1], (1, 5, 1))
-    shared = {"noise": 0} if copies else {"speakers": speakers}
-    assert share(PASSES, knob(curves, 200 * 5 * speakers, **shared), 200) <= 0.05
-
-
-@pytest.mark.parametrize("items", [2, 6])
-def test_nor_for_all_emotions_together(items):
-    parts = (knob(np.zeros(4), 40 * items, 0.3, emotion=name, seed=n) for n, name in enumerate("abc"))
-    rows = pd.concat(parts).filter(regex="^(?!emo_)")
-    verdicts = knob_verdicts(rows.assign(system=(rows.index // (4 * items)).astype(str)))
-    assert len(verdicts) == 40 * 4
-    assert verdicts["verdict"].isin(PASSES).groupby(verdicts["emotion"]).mean().max() <= 0.05
-
-
-@pytest.mark.parametrize("noise", [0, 0.02])
-@pytest.mark.parametrize("speakers", [0, 2, 5])
-@pytest.mark.parametrize("rungs", [2, 3, 7, 11])
-def test_five_perfect_ladders_pass_and_four_are_too_few(rungs, speakers, noise):
-    five, four = (judged(knob(np.linspace(0, 1, rungs), n, noise, speakers=speakers)) for n in (5, 4))
-    assert (five["verdict"], four["verdict"]) == ("works", "too few")
-    assert "n = 5 ladders" in five["reason"] and "Score five items or more" in four["reason"]
-
-
-@pytest.mark.parametrize(
-    ("rungs", "sizes", "verdict"), [(7, (2, 2, 1), "works"), (3, (3, 2), "works"), (3, (4, 1), "too few")]
-)
-def test_five_perfect_ladders_split_over_emotions(rungs, sizes, verdict):
-    parts = [
-        knob(np.linspace(0, 1, rungs), size, emotion=name, seed=len(name))
-        for name, size in zip(["angry", "sad", "fear"], sizes, strict=False)
-    ]
-    assert judged(*parts)["verdict"] == verdict
-
-
-def test_a_few_ladders_with_a_fault_do_not_pass_on_the_others_credit():
-    angry = knob(UP, emotion="angry", seed=1)
-    assert judged(angry, knob(UP, 2, emo_angry=2 * UP))["verdict"] == "too few"
-    assert judged(angry, knob(UP * [[1], [-1]], 2))["verdict"] == "too few"
-
-
-def test_one_emotion_running_backwards_shows_for_all():
-    whole = judged(knob(UP, 50, emotion="angry"), knob(UP, 50, emotion="happy", seed=1), knob(-UP, 6))
-    assert whole["verdict"] == "reversed"
-    assert whole["reason"].startswith(
-        "For sad, the knob runs backwards. For angry and happy, the knob works."
+    # Each ladder has an offset of its own, which would bend a curve of plain means.
+    offsets = np.random.default_rng(0).normal(0, 3, (30, 1))
+    found = of_each(
+        line=thinned(knob(UP, 30, ra_neural=UP + offsets)),
+        switch=thinned(knob([0, 0, 1, 1], 30)),
+        picky=knob(UP, 7),
     )
-
-
-def test_the_wrong_emotion_must_lead_by_the_margin_and_beyond_noise():
-    wrong = judged(knob(UP, emo_angry=(1.1 + MARGIN) * UP, emo_fear=UP))
-    assert wrong["verdict"] == "wrong emotion" and "That for angry rises more" in wrong["reason"]
-    assert judged(knob(UP, 400, emo_angry=(1 + MARGIN / 2) * UP))["verdict"] == "rises"
-    assert judged(knob(UP, 400, emo_angry=(1 - MARGIN / 2) * UP))["verdict"] == "works"
-    unsure = judged(knob(UP, 6, emo_angry=UP * (1.1 + MARGIN + np.array([[-2], [2]]))))
-    assert unsure["verdict"] == "rises" and "though not clearly" in unsure["reason"]
-    assert judged(knob(UP, emo_sad=-UP, emo_angry=0))["verdict"] == "weak"
-
-
-def test_reach_parts_weak_from_works_and_no_evidence_is_only_a_rise():
-    below, above = (judged(knob(UP, emo_sad=(MIN_REACH + step) * UP))["verdict"] for step in (-0.05, 0.05))
-    assert (below, above) == ("weak", "works")
-    unchecked = judged(knob(UP, emotion="surprise", emo_surprise=None, emo_angry=UP))
-    assert unchecked["verdict"] == "rises" and "paperlib train" in unchecked["reason"]
-    assert judged(knob(UP).drop(columns="emotion"), emotion="unnamed")["verdict"] == "rises"
-
-
-@pytest.mark.parametrize(
-    ("alphas", "said"),
-    [([1, 2, 3, 4, 5], "1 to 5"), ([-2, -1, 0], "-2 to 0"), (["weak", "medium", "strong"], "weak to strong")],
-)
-def test_the_whole_range_on_any_scale(alphas, said):
-    curve = np.linspace(0, 1, len(alphas))
-    whole = judged(knob(curve, alphas=alphas).sample(frac=1, random_state=0))
-    assert whole["verdict"] == "works" and f"From alpha {said}, 100% of pairs" in whole["reason"]
-    assert judged(knob([*curve[:-1], 0.1], alphas=alphas))["verdict"] == "uneven"
+    assert found["verdict"].tolist() == ["works", "uneven", "works"] and found["n"]["picky"] == 7
+    assert found["order_value"]["line"] == 1 and found["evenness_value"]["line"] == pytest.approx(0.8, abs=0.05)
 
 
 def test_items_with_different_grids():
     other = knob([0, 0.5, 1], alphas=[0.1, 1.1, 2], seed=1).assign(item=lambda rows: "b" + rows["item"])
-    assert judged(knob(UP), other)["verdict"] == "works"
-    assert judged(knob(UP), other.replace({"alpha": {1.1: 3}}))["verdict"] == "uneven"
     jittered = knob(UP).assign(alpha=lambda rows: rows["alpha"] + rows.index / 1000)
-    assert judged(jittered)["verdict"] == "works"
+    own_ranges = pd.concat([knob(UP), knob(UP, emotion="happy", alphas=100 * UP)])
+    found = of_each(two=pd.concat([knob(UP), other]), jittered=jittered, own_ranges=own_ranges)
+    assert (found["verdict"] == "works").all()
 
 
-def test_a_shared_neutral_clip_is_one_piece_of_luck():
-    def real(curve):
-        rows = knob(curve, 20, 0.1, speakers=1)
-        rows["path"] = np.where(rows["alpha"] == 0, "neutral", rows.index.astype(str)) + ".wav"
-        rows.loc[rows["alpha"] == 0, ["ra_neural", "emo_sad"]] = curve[0]
-        return judged(rows)["verdict"]
+def test_babble_is_degraded_and_a_small_loss_of_quality_is_not():
+    def saying(*transcripts):
+        return knob(UP).assign(text="come here", transcript=np.resize(transcripts, 84))
 
-    assert (real([0, 0.5, 1]), real([-1, 0, 0])) == ("works", "flat")
+    found = of_each(
+        noise=knob(UP, mos=[4] * 5 + [1.3] * 2),
+        noise_throughout=knob(UP, mos=1.3),
+        wordless=saying(*["come here"] * 6, "blub"),
+        wordless_throughout=saying("blub"),
+        rougher=knob(UP, mos=4.2 - 1.3 * UP),
+        slurred=saying(*["come here"] * 6, "come hear"),
+    )
+    assert found["verdict"].tolist() == ["degraded"] * 4 + ["works"] * 2
+    assert "At setting 1.5, 100% of the clips" in found["reason"]["wordless"]
+
+
+def test_speech_as_poor_as_the_real_recordings_is_not_degraded():
+    rows = anchored(knob(UP, mos=1.6)).assign(text="come here", transcript="blub")
+    assert judged(rows)[["verdict", "speech"]].tolist() == ["works", YES]
+
+
+def test_weak_says_which_end_falls_short():
+    top = judged(anchored(knob(UP - 1)))
+    assert top["verdict"] == "weak" and "the top falls short" in top["reason"]
+    assert top["distance_metric"] == "strength" and top["distance_value"] == pytest.approx(0, abs=0.02)
+    bottom = judged(anchored(knob(0.8 + 0.35 * UP)))
+    assert bottom["verdict"] == "weak" and "already 0.80 at setting 0" in bottom["reason"]
+    assert "neutral recording" not in top["reason"] + bottom["reason"]
+
+
+def test_mild_to_strong_works_only_with_neutral_recordings():
+    rows = knob([0.65, 0.95], ra_neural=[0.7, 1.8], emo_angry=[0.1, 0.7])
+    assert judged(anchored(rows))["verdict"] == "works"
+    bare = judged(rows)
+    assert (bare["verdict"], bare["named_emotion"]) == ("weak", UNSURE) and "column neutral" in bare["reason"]
+
+
+def test_without_neutral_recordings_a_top_that_sounds_neutral_does_not_pass():
+    whole = judged(knob(UP - 1))
+    assert whole["verdict"] == "rises" and "column neutral" in whole["reason"]
+
+
+def test_a_voice_does_not_count_once_its_neutral_recording_is_given():
+    rows = anchored(knob(UP, emo_angry=0.2 * UP, speakers=3))
+    shifted = rows.assign(emo_sad=rows["emo_sad"] - 0.9, emo_angry=rows["emo_angry"] + 0.9)
+    pool = shifted["role"] == "real_neutral"
+    as_pool = shifted.assign(item=shifted["item"].mask(pool, "pool " + shifted["item"]))
+    assert judged(shifted)["verdict"] == judged(as_pool)["verdict"] == "works"
+
+
+def test_another_emotion_must_lead_clearly():
+    wrong = judged(anchored(knob(UP, emo_angry=1.3 * UP, emo_fear=UP)))
+    assert wrong["verdict"] == "wrong emotion" and "below that for angry" in wrong["reason"]
+    found = of_each(
+        bare=knob(UP, emo_angry=1.3 * UP),
+        ahead=knob(UP, 100, emo_angry=1.1 * UP),
+        behind=knob(UP, 100, emo_angry=0.9 * UP),
+        noisy=knob(UP, 6, emo_angry=UP * (1.3 + np.array([[-2], [2]]))),
+        nothing=knob(UP, emo_sad=-UP, emo_angry=0),
+    )
+    assert found["verdict"].tolist() == ["wrong emotion", "rises", "works", "rises", "weak"]
+
+
+def test_an_emotion_that_no_ruler_knows_only_rises():
+    unchecked = judged(knob(UP, emotion="bored", emo_bored=None, emo_angry=UP))
+    assert unchecked[["verdict", "named_emotion", "distance", "speech"]].tolist() == ["rises", *[UNCHECKED] * 3]
+    assert judged(knob(UP).drop(columns="emotion"), emotion="unnamed")["verdict"] == "rises"
+
+
+@pytest.mark.parametrize("speakers", [3, 5, 6, 12])
+def test_the_speaker_whom_the_knob_does_not_move_is_named(speakers):
+    moved = (np.arange(4 * speakers) % speakers != 1)[:, None]
+    whole = judged(anchored(knob(1.2 * UP * moved, 4 * speakers, speakers=speakers)))
+    assert (whole["verdict"], whole["speakers_not_rising"]) == ("works", "s1") and "speaker s1" in whole["reason"]
+    assert judged(knob(UP, speakers=speakers))["speakers_not_rising"] == ""
+
+
+def test_all_is_mixed_only_where_emotions_that_can_be_judged_differ():
+    mixed = judged(knob(UP, emotion="happy"), knob(-UP, 6))
+    assert mixed["verdict"] == "mixed" and "runs backwards for sad; it works for happy" in mixed["reason"]
+    assert judged(knob(-UP, 20), knob(UP, 1, emotion="happy"))["verdict"] == "reversed"
+    beside_neutral = knob_verdicts(pd.concat([knob(UP), knob(0 * UP, 30, emotion="neutral", emo_neutral=None)]))
+    assert beside_neutral[["emotion", "verdict", "n"]].to_numpy().tolist() == [["sad", "works", 12], ["all", "works", 12]]
+
+
+def test_emotions_with_too_few_ladders_are_judged_together():
+    parts = [knob([0, 1], 2, emotion=name, seed=len(name)) for name in ("angry", "sad", "fear")]
+    assert knob_verdicts(pd.concat(parts))["verdict"].tolist() == ["too few"] * 3 + ["works"]
+
+
+def test_too_few_asks_for_more_than_was_given():
+    whole = judged(knob(UP * [[1], [1], [-1]], 15))
+    assert whole["verdict"] == "too few" and "about 30 ladders" in whole["reason"]
+    assert judged(knob(0 * UP, 3, noise=0))["verdict"] == "flat"
+
+
+def test_failing_does_not_pay_and_leaving_out_costs_nothing():
+    rows = knob(UP, 20)
+    tops = (rows.index // 7 > 4) & (rows["alpha"] == 1.5)
+    broken = rows.assign(error=np.where(tops, "silent", ""))
+    broken.loc[tops, ["ra_neural", "emo_sad"]] = np.nan
+    failing = judged(broken)
+    assert failing["verdict"] == "weak" and "15 failed clips" in failing["reason"]
+    assert failing["order_value"] == pytest.approx(1 - 0.75 * 6 / 21)
+    assert judged(broken.assign(text="hi", transcript=np.where(tops, "", "hi")))["verdict"] == "degraded"
+    assert judged(rows[~tops])[["verdict", "order_value"]].tolist() == ["works", 1]
 
 
 def test_the_same_files_under_five_names_are_one_ladder():
     whole = judged(knob(UP, 5, 0).assign(path=lambda rows: rows["alpha"].astype(str) + ".wav"))
-    assert whole["verdict"] == "too few" and "left out: 4" in whole["reason"]
-
-
-def test_one_of_two_speakers_going_backwards_does_not_pass():
-    rows = knob(UP * [[1], [1], [1], [-0.2]], 40, 0.005, speakers=4).replace({"s1": "s0", "s2": "s0"})
-    assert judged(rows)["verdict"] == "flat"
-
-
-@pytest.mark.parametrize("omit", [False, True])
-def test_failing_does_not_pay(omit):
-    def without(lost):
-        rows = knob(UP, 20)
-        lost = lost(rows.index // 7, rows["alpha"])
-        rows.loc[lost, ["ra_neural", "emo_sad", "error"]] = np.nan, np.nan, "silent"
-        return judged(rows[~lost] if omit else rows)
-
-    tops = without(lambda item, alpha: (item > 4) & (alpha == 1.5))
-    assert tops["verdict"] == "weak" and "against it: 15 of 140" in tops["reason"]
-    assert without(lambda item, alpha: (item > 4) & (alpha > 0))["verdict"] == "flat"
-    one = without(lambda item, alpha: (item == 0) & (alpha == 1.5))
-    assert one["verdict"] == "works" and "against it: 1 of 140" in one["reason"]
-
-
-def test_items_that_only_a_rival_system_has_count_against():
-    scores = pd.concat([knob(UP, 20).assign(system="whole"), knob(UP, 6).assign(system="picky")])
-    verdicts = knob_verdicts(scores).query("emotion == 'all'")
-    assert verdicts["verdict"].tolist() == ["works", "flat"]
+    assert (whole["verdict"], whole["n"]) == ("too few", 1)
 
 
 def test_one_ranker_decides():
     rows = knob(UP, ra_is09=-UP)
-    assert judged(rows)["verdict"] == "works"
+    assert judged(rows)[["verdict", "ranker"]].tolist() == ["works", "ra_neural"]
     assert judged(rows, ranker="ra_is09")["verdict"] == "reversed"
-    assert judged(rows.drop(columns="ra_neural"))["verdict"] == "reversed"
     assert judged(rows.assign(ra_neural=np.nan))["verdict"] == "reversed"
     assert judged(rows.drop(columns=["ra_neural", "ra_is09"]))["verdict"] == "works"
-    assert "Settings name ra_mine to decide, but" in judged(rows, ranker="ra_mine")["reason"]
 
 
 @pytest.mark.parametrize(
     ("rows", "said"),
-    [
-        (knob([1]), "at two alphas"),
-        (knob(UP, ra_neural=np.nan, emo_sad=None), "at two alphas"),
-        (knob(UP, ra_neural=None, emo_sad=None, mos=4), "no rank scores"),
-    ],
+    [(knob([1]), "at two settings"), (knob(UP, ra_neural=None, emo_sad=None, mos=4), "no rank scores")],
 )
 def test_scores_with_nothing_to_judge(rows, said):
     whole = judged(rows)
     assert whole["verdict"] == "too few" and said in whole["reason"]
+
+
+def test_a_reason_names_settings_as_the_user_does():
+    whole = judged(knob([0, 1, 0.1], alphas=["weak", "medium", "strong"]))
+    assert whole["verdict"] == "uneven" and "up to setting medium" in whole["reason"]
+
+
+def test_the_estimates_are_those_of_the_summary_and_have_paired_differences():
+    rows = knob(UP, noise=0.2, speakers=6, emo_angry=0.3 * UP, mos=4 - UP).assign(text="hi", transcript="hi")
+    scores = anchored(rows.assign(system="a")).assign(system=lambda all: all["system"].where(all["role"].isna(), ""))
+    scores = pd.concat([scores, rows.assign(system="b", emo_sad=rows["emo_sad"] - 0.25)])
+    whole = knob_verdicts(scores).query("system == 'a' and emotion == 'all'").iloc[0]
+    summary = summarise(scores).query("system == 'a' and slice == 'all' and at == ''").set_index("metric")
+    for question in QUESTIONS:
+        assert summary["value"][whole[f"{question}_metric"]] == pytest.approx(whole[f"{question}_value"])
+    differences = between_systems(scores).query("at == ''").set_index("metric")["value"]
+    assert differences[["strength", "lead", "evenness", "mos_kept"]].tolist() == pytest.approx([-0.25, -0.25, 0, 0])
+
+
+def real_levels(tier):
+    """A tier's real recordings as ladders of their levels, with their neutral recordings as anchors."""
+    real = pd.DataFrame(read_scores(SCORES / f"{tier}.csv")).query("role != 'output'")
+    real = real[real["speaker"].astype(int) % 2 == 0] if tier == "crema_d" else real
+    real = real.assign(item=real["neutral"] + real["emotion"]).filter(regex="^(item|role|speaker|emotion|level|ra_|emo_|mos)")
+    acted, neutral = (real[real["role"] == role] for role in ("real_emotional", "real_neutral"))
+    outputs = acted.assign(role="output", alpha=level_ranks(acted["level"]))
+    return pd.concat([outputs, neutral.drop_duplicates("item")]).drop(columns="level")
+
+
+def test_real_speech_passes_under_its_own_label_alone():
+    swaps = []
+    for tier in ("ravdess", "crema_d"):
+        rows = real_levels(tier)
+        for given in (rows, rows[rows["role"] == "output"]):
+            verdicts = knob_verdicts(given).set_index("emotion")["verdict"]
+            assert not verdicts.isin(["wrong emotion", "reversed"]).any(), (tier, verdicts)
+            for shift in (1, 2):
+                labels = ["angry", "happy", "sad"]
+                swapped = given[given["emotion"].isin(labels)].replace({"emotion": dict(zip(labels, np.roll(labels, shift), strict=True))})
+                swaps += knob_verdicts(swapped)["verdict"][:3].tolist()
+        assert knob_verdicts(rows).set_index("emotion")["verdict"][["angry", "happy"]].eq("works").all(), tier
+    assert len(swaps) == 24 and swaps.count("works") <= 1
