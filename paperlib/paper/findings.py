@@ -6,7 +6,7 @@
 __all__ = ['OPEN', 'Judged', 'judge_all', 'on_passing', 'on_catching', 'on_known_answers', 'reach_figure', 'on_outcome',
            'on_emotions', 'evidence_figure']
 
-# %% ../../nbs/paper/findings.ipynb #0627c3f7
+# %% ../../nbs/paper/findings.ipynb #1d0ec683
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ from matplotlib.figure import Figure
 from .fakes import LABELS
 from .part import Quoted, Sentence, sentence
 from .results import CHANCE, TierResults, against, as_cell, joined, listed, widest_eit
-from ..protocols.clips import ALL, EMOTIONAL
+from ..protocols.clips import ALL, EMOTIONAL, deciding_ranker
 from ..protocols.evidence import evidence_curves
 from ..protocols.intervals import Interval
-from ..protocols.verdict import MIN_REACH, VERDICTS, deciding_ranker
+from ..protocols.verdict import ENOUGH, VERDICTS
 from ..report.document import house_style
 from ..report.plots import PAGE, nth_look, panel_grid, set_title, short_label, with_legend
 from ..report.tier_tables import alphas_of
@@ -154,7 +154,7 @@ def on_known_answers(verdicts: pd.DataFrame) -> list[Sentence]:
         clauses,
     )
 
-# %% ../../nbs/paper/findings.ipynb #c9c03a50
+# %% ../../nbs/paper/findings.ipynb #5d4a0ed5
 @house_style()
 def reach_figure(judged: Sequence[Judged]) -> Figure:
     """Reach against EIT, with a point for each of `judged` that has both. No panel if none has."""
@@ -172,7 +172,7 @@ def reach_figure(judged: Sequence[Judged]) -> Figure:
             axes.vlines(each.eit.value, reach.low, reach.high, color=look["color"], linewidth=0.8)
     _name_points(axes, [each for each in shown if not each.is_control])
     axes.axvline(CHANCE, color="0.45", linestyle=":", zorder=1, gid="chance")
-    axes.axhline(MIN_REACH, color="0.25", linestyle="--", linewidth=0.9, zorder=1, gid="enough reach")
+    axes.axhline(ENOUGH, color="0.25", linestyle="--", linewidth=0.9, zorder=1, gid="enough reach")
     axes.set(xlabel="EIT", ylabel="Reach")
     return with_legend(figure)
 

@@ -7,9 +7,10 @@ __all__ = ['UNKNOWN', 'CHINESE', 'OUTPUT', 'NEUTRAL', 'EMOTIONAL', 'EVIDENCE', '
            'evidence_columns', 'ruler_signatures', 'name_rulers', 'Clips', 'failure_kinds', 'prepare', 'clips_of',
            'choose_ranker', 'deciding_ranker', 'slicings', 'in_turn', 'only_value', 'sliced']
 
-# %% ../../nbs/protocols/clips.ipynb #a0fd7fbe
+# %% ../../nbs/protocols/clips.ipynb #a46a539f
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,7 @@ def name_rulers(files: Sequence[pd.DataFrame]) -> list[dict[str, str]]:
             named[position][column] = name if number == 1 else f"{name} #{number}"
     return named
 
-# %% ../../nbs/protocols/clips.ipynb #42371ef7
+# %% ../../nbs/protocols/clips.ipynb #a997910f
 OUTPUT, NEUTRAL, EMOTIONAL = "output", "real_neutral", "real_emotional"
 EVIDENCE = "emo_*"  # as a column: each clip's evidence for the emotion that its row names
 _IN_ROWS = [
@@ -113,6 +114,12 @@ class Clips:
         given = self.column("alpha_name", outputs) if "alpha_name" in self.scores else ""
         names = outputs[["system", "at"]].assign(alpha_name=given).astype("str")
         return names[names["alpha_name"] != ""].drop_duplicates(["system", "at"])
+
+    @cached_property
+    def neutral(self) -> pd.DataFrame:
+        """The `row`, `ladder` and `speaker` of the real neutral recordings, the pool's included."""
+        anchors = self.rows.loc[self.rows["role"] == NEUTRAL, ["row", "ladder", "speaker"]]
+        return pd.concat([anchors, self.pool[["row", "speaker"]]], ignore_index=True)
 
     def column(self, name: str, rows: pd.DataFrame) -> pd.Series:
         """A column of `scores` for some rows of `rows` or `pool`."""

@@ -101,7 +101,7 @@ def between_anchors(rows: pd.DataFrame, anchors: pd.DataFrame) -> list[pd.DataFr
     floor, top = (rows[["ladder", "at"]].merge(each.drop(columns="at")) for each in (neutral, emotional))
     return [rows, pd.concat([floor, _pool_for(served, neutral, _PLACE)], ignore_index=True), top]
 
-# %% ../../nbs/protocols/curves.ipynb #0db489cb
+# %% ../../nbs/protocols/curves.ipynb #13ea4168
 RANKER = "ra_*"  # among a metric's columns: each ranker's in turn
 
 
@@ -128,12 +128,16 @@ class Measured:
 
     @cached_property
     def knobs(self) -> list["Ladders"]:
-        """The ladders once for each `scale`, without those of systems that have no knob."""
+        """The ladders once for each `scale`, without those that have no knob or are labelled neutral."""
         outputs, scales = self.ladders.outputs, self.clips.scales
         present = dict.fromkeys(scales[system] for system in self.ladders.first["system"].unique())
         alike = ([name for name in scales if scales[name] == scale] for scale in present if scale.rungs)
-        own = (outputs["system"].isin(systems) for systems in alike)
-        return [self.ladders if each.all() else _as_ladders(self.clips, outputs[each]) for each in own]
+        own = [outputs["system"].isin(systems) & (outputs["emotion"] != "neutral") for systems in alike]
+        return [
+            self.ladders if each.all() else _as_ladders(self.clips, outputs[each])
+            for each in own
+            if each.any()
+        ]
 
 
 def scores_of(clips: Clips, rows: pd.DataFrame) -> pd.DataFrame:
@@ -191,7 +195,7 @@ def observations(rows: pd.DataFrame, value: ArrayLike) -> pd.DataFrame:
         kept.loc[pool.index, "weight"] = pool["stands_for"] / sharing
     return kept
 
-# %% ../../nbs/protocols/curves.ipynb #9e4bfbbe
+# %% ../../nbs/protocols/curves.ipynb #feb0e35f
 @dataclass(frozen=True)
 class Ladders:
     """Some systems' outputs, ladder by ladder. A failed clip is there, with no scores."""
@@ -211,6 +215,24 @@ class Ladders:
         """A `DataFrameGroupBy` of `scores_of` the outputs, with a group for each ladder, by rising alpha."""
         scores = scores_of(self.clips, self.outputs).set_axis(self.number)
         return scores.sort_values("alpha").groupby(level=0)
+
+    @cached_property
+    def positions(self) -> Floats:
+        """Each output's position, from 0 to 1 on the range of its group's ladders of that emotion."""
+        alpha = self.outputs.groupby(["group", "emotion"], observed=True)["alpha"]
+        lowest, highest = alpha.transform("min"), alpha.transform("max")
+        return np.asarray(((self.outputs["alpha"] - lowest) / (highest - lowest)).fillna(0).round(9))
+
+    def clips_near(self, position: ArrayLike) -> np.ndarray:
+        """For each ladder, the row among the outputs of its clip nearest to a position."""
+        wanted, sizes = np.broadcast_to(position, len(self.first)), np.bincount(self.number)
+        nearest_first = np.lexsort((np.abs(self.positions - wanted[self.number]), self.number))
+        return np.asarray(nearest_first[np.cumsum(sizes) - sizes])
+
+    @cached_property
+    def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows among the outputs of each ladder's lowest clip and of its highest."""
+        return self.clips_near(0), self.clips_near(1)
 
     def at(self, alphas: Sequence[float]) -> Floats:
         """Ladders x alphas of scores, NaN where there is none."""

@@ -17,13 +17,13 @@ from scipy.special import ndtr, stdtrit
 from .intervals import Floats
 from .ranking import rises
 
-# %% ../../nbs/protocols/permutation.ipynb #9b439637
+# %% ../../nbs/protocols/permutation.ipynb #8d37c4f4
 LEVEL = 0.04  # an order counts if luck would give it no more often than this
 _EXACT_TERMS, _EXACT_SETTINGS = 200, 7
 
 
 def tally(scores: Floats, tie: float) -> tuple[Floats, Floats]:
-    """For ladders x settings of scores: each ladder's S, and its variance when shuffled. NaN enters no pair."""
+    """For ladders x settings of scores: each one's S, and its variance when shuffled. NaN is in no pair."""
     total, untied, balance = np.zeros(len(scores)), np.zeros(len(scores)), np.zeros(scores.shape)
     for gap in range(1, scores.shape[1]):
         signs = np.nan_to_num(2 * rises(scores[:, :-gap], scores[:, gap:], tie) - 1)

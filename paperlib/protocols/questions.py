@@ -21,33 +21,19 @@ from .clips import EMOTIONAL, NEUTRAL
 from .curves import Ladders
 from .intervals import Floats
 
-# %% ../../nbs/protocols/questions.ipynb #20bf618b
-def _positions(ladders: Ladders) -> Floats:
-    alpha = ladders.outputs.groupby(["group", "emotion"], observed=True)["alpha"]
-    lowest, highest = alpha.transform("min"), alpha.transform("max")
-    position = (ladders.outputs["alpha"] - lowest) / (highest - lowest)
-    return np.asarray(position.fillna(0).round(9))
-
-
+# %% ../../nbs/protocols/questions.ipynb #0d98060b
 def _settings(ladders: Ladders) -> Floats:
     """Each output's position, so rounded that nearly equal settings are one."""
-    return _positions(ladders).round(2)
+    return ladders.positions.round(2)
 
 
 def _sizes(ladders: Ladders) -> NDArray[np.intp]:
     return np.bincount(ladders.number)
 
 
-def _clip_near(ladders: Ladders, position: ArrayLike) -> NDArray[np.intp]:
-    """For each ladder, the row among the outputs of its clip nearest to a position."""
-    wanted = np.broadcast_to(position, len(ladders.first))[ladders.number]
-    nearest_first = np.lexsort((np.abs(_positions(ladders) - wanted), ladders.number))
-    return nearest_first[np.cumsum(_sizes(ladders)) - _sizes(ladders)]
-
-
 def _setting_near(ladders: Ladders, position: ArrayLike) -> pd.Series:
     """What the user calls the setting of each ladder's clip nearest to a position."""
-    clips = ladders.outputs.iloc[_clip_near(ladders, position)].reset_index(drop=True)
+    clips = ladders.outputs[["row", "at"]].iloc[ladders.clips_near(position)].reset_index(drop=True)
     numbers = clips["at"].astype("str")
     if "alpha_name" not in ladders.clips.scores:
         return numbers
@@ -131,25 +117,23 @@ def mos_kept(ladders: Ladders) -> pd.DataFrame:
     best = _standard(ladders, mos, _real(ladders, "mos"), PLAIN_MOS)
     return _at_worst(ladders, (mos - 1) / np.where(best > 1, best - 1, np.nan), -mos)
 
-# %% ../../nbs/protocols/questions.ipynb #1911d8cc
+# %% ../../nbs/protocols/questions.ipynb #114da30e
 Reading = Callable[[Ladders, str], Floats]  # a number for each ladder, from a column of the scores
 
 
-def _at_end(ladders: Ladders, column: str, position: float) -> Floats:
-    values = ladders.clips.values(column, ladders.outputs).to_numpy(float)
-    return np.where(_sizes(ladders) > 1, values[_clip_near(ladders, position)], np.nan)
+def _at_end(ladders: Ladders, column: str, end: int) -> Floats:
+    rows = ladders.outputs["row"].to_numpy()[ladders.ends[end]]
+    return np.where(_sizes(ladders) > 1, ladders.clips.scores[column].to_numpy(float)[rows], np.nan)
 
 
 def _neutral(ladders: Ladders, column: str) -> Floats:
     clips, first = ladders.clips, ladders.first
-    anchors = clips.rows.loc[clips.rows["role"] == NEUTRAL, ["row", "ladder", "speaker"]]
-    neutral = pd.concat([anchors, clips.pool[["row", "speaker"]]], ignore_index=True)
-    values = clips.column(column, neutral).astype(float)
+    scores, anchors = clips.scores[column].to_numpy(float), clips.neutral
     own, of_speaker = (
-        first[key].map(values.groupby(neutral[key], observed=True).mean()).astype(float)
+        pd.Series(scores[anchors["row"]]).groupby(anchors[key].to_numpy()).mean().reindex(first[key])
         for key in ("ladder", "speaker")
     )
-    return np.asarray(own.fillna(of_speaker))
+    return np.where(own.notna(), own, of_speaker)
 
 
 def change(ladders: Ladders, column: str) -> Floats:
@@ -179,14 +163,16 @@ def _named(ladders: Ladders, reading: Reading) -> pd.Series:
     return table.where(is_named).max(axis=1)
 
 
-def _zero_if_failed(ladders: Ladders, values: pd.Series, *ends: float) -> pd.DataFrame:
-    failures = np.any([failed(ladders)[_clip_near(ladders, end)] for end in ends], axis=0)
+def _zero_if_failed(ladders: Ladders, values: pd.Series, *ends: int) -> pd.DataFrame:
+    failures = np.any([failed(ladders)[ladders.ends[end]] for end in ends], axis=0)
     return pd.DataFrame({"value": values.mask(failures & (_sizes(ladders) > 1), 0)})
 
 
 def _anchored(ladders: Ladders) -> pd.Series:
-    """For each ladder, whether its speaker has a neutral recording."""
-    return _named(ladders, _neutral).notna()
+    """For each ladder, whether its speaker has a neutral recording with evidence."""
+    clips = ladders.clips
+    scored = clips.scores[clips.evidence].take(clips.neutral["row"]).notna().any(axis=1).to_numpy()
+    return ladders.first["speaker"].isin(clips.neutral["speaker"][scored]).reset_index(drop=True)
 
 
 def strength(ladders: Ladders) -> pd.DataFrame:
@@ -202,7 +188,7 @@ def top_evidence(ladders: Ladders) -> pd.DataFrame:
 def rise(ladders: Ladders) -> pd.DataFrame:
     """Each ladder's rise in `score`. `where` names its lowest and its highest setting."""
     scores = ladders.outputs["score"].to_numpy()
-    low, top = (pd.Series(scores[_clip_near(ladders, end)]).where(_sizes(ladders) > 1) for end in (0, 1))
+    low, top = (pd.Series(scores[ladders.ends[end]]).where(_sizes(ladders) > 1) for end in (0, 1))
     where = _setting_near(ladders, 0) + " to " + _setting_near(ladders, 1)
     return _zero_if_failed(ladders, top - low, 0, 1).assign(where=where)
 

@@ -122,7 +122,7 @@ def _speech(knob: Knob) -> Answer:
         return Answer(UNSURE, lost if words_lost == UNSURE else kept)
     return Answer(YES if lost.n or kept.n else UNCHECKED, lost if lost.n else kept)
 
-# %% ../../nbs/protocols/verdict.ipynb #0f98c824
+# %% ../../nbs/protocols/verdict.ipynb #a92fc20e
 _ADD_NEUTRAL = "Add each speaker's neutral recording, in the column neutral"
 
 
@@ -150,8 +150,9 @@ def _named_emotion(knob: Knob) -> Answer:
     lead = min((knob[each] for each in readings), key=lambda figure: figure.value)
     if not lead.n:
         return Answer(UNCHECKED, lead, f"Intensity rises, but {_why_unchecked(knob)}")
-    rival = "other emotion" if knob.emotion == ALL else lead.where
-    found = f"the evidence for {name} is {abs(lead.value):.2f} {'above' if lead.value > 0 else 'below'} that for {'the strongest ' if knob.emotion == ALL else ''}{rival}"
+    rival = "the strongest other emotion" if knob.emotion == ALL else lead.where
+    side = "above" if lead.value > 0 else "below"
+    found = f"the evidence for {name} is {abs(lead.value):.2f} {side} that for {rival}"
     if words == {NO}:
         return Answer(
             NO,

@@ -25,7 +25,18 @@ def test_a_usual_knob_is_found_from_twelve_ladders(settings):
 
 def test_each_true_knob_gets_its_verdict():
     shares = verdict_shares(Design(100, 10, range(11), missing=0.1), NOISE, runs=5)
-    right = ["flat", "flat", "works", "weak", "weak", "uneven", "uneven", "reversed", "wrong emotion", "degraded"]
+    right = [
+        "flat",
+        "flat",
+        "works",
+        "weak",
+        "weak",
+        "uneven",
+        "uneven",
+        "reversed",
+        "wrong emotion",
+        "degraded",
+    ]
     assert shares.idxmax(axis=1).tolist() == right and shares["works"].drop("straight").eq(0).all()
 
 

@@ -52,7 +52,9 @@ def test_works_needs_no_no_and_three_yeses():
     words = [YES, NO, UNSURE, UNCHECKED]
     for given in product([*words, BACKWARDS], words, words, words, words):
         answers = dict(zip(QUESTIONS, given, strict=True))
-        enough = NO not in given and all(answers[each] == YES for each in ("order", "named_emotion", "distance"))
+        enough = NO not in given and all(
+            answers[each] == YES for each in ("order", "named_emotion", "distance")
+        )
         assert (decide(answers)[0] == "works") == enough
 
 
@@ -82,7 +84,9 @@ def test_each_shape_gets_its_verdict(items, noise):
 
 def test_evenness_is_the_share_of_the_range_on_any_grid():
     lopsided = np.array([0, 0.05, 0.1, 0.15, 2])
-    found = of_each(line=knob(lopsided, noise=0, alphas=lopsided), early=knob([0, 1, 1], noise=0, alphas=[0, 2, 10]))
+    found = of_each(
+        line=knob(lopsided, noise=0, alphas=lopsided), early=knob([0, 1, 1], noise=0, alphas=[0, 2, 10])
+    )
     assert found["evenness_value"].tolist() == pytest.approx([0.8, 0.16], abs=0.01)
     assert "between settings 0 and 2, in 16% of" in found["reason"]["early"]
 
@@ -99,7 +103,9 @@ def test_missing_cells_cost_nothing_and_hide_no_switch():
         picky=knob(UP, 7),
     )
     assert found["verdict"].tolist() == ["works", "uneven", "works"] and found["n"]["picky"] == 7
-    assert found["order_value"]["line"] == 1 and found["evenness_value"]["line"] == pytest.approx(0.8, abs=0.05)
+    assert found["order_value"]["line"] == 1 and found["evenness_value"]["line"] == pytest.approx(
+        0.8, abs=0.05
+    )
 
 
 def test_items_with_different_grids():
@@ -175,7 +181,10 @@ def test_another_emotion_must_lead_clearly():
 
 def test_an_emotion_that_no_ruler_knows_only_rises():
     unchecked = judged(knob(UP, emotion="bored", emo_bored=None, emo_angry=UP))
-    assert unchecked[["verdict", "named_emotion", "distance", "speech"]].tolist() == ["rises", *[UNCHECKED] * 3]
+    assert unchecked[["verdict", "named_emotion", "distance", "speech"]].tolist() == [
+        "rises",
+        *[UNCHECKED] * 3,
+    ]
     assert judged(knob(UP).drop(columns="emotion"), emotion="unnamed")["verdict"] == "rises"
 
 
@@ -183,7 +192,9 @@ def test_an_emotion_that_no_ruler_knows_only_rises():
 def test_the_speaker_whom_the_knob_does_not_move_is_named(speakers):
     moved = (np.arange(4 * speakers) % speakers != 1)[:, None]
     whole = judged(anchored(knob(1.2 * UP * moved, 4 * speakers, speakers=speakers)))
-    assert (whole["verdict"], whole["speakers_not_rising"]) == ("works", "s1") and "speaker s1" in whole["reason"]
+    assert (whole["verdict"], whole["speakers_not_rising"]) == ("works", "s1") and "speaker s1" in whole[
+        "reason"
+    ]
     assert judged(knob(UP, speakers=speakers))["speakers_not_rising"] == ""
 
 
@@ -191,8 +202,13 @@ def test_all_is_mixed_only_where_emotions_that_can_be_judged_differ():
     mixed = judged(knob(UP, emotion="happy"), knob(-UP, 6))
     assert mixed["verdict"] == "mixed" and "runs backwards for sad; it works for happy" in mixed["reason"]
     assert judged(knob(-UP, 20), knob(UP, 1, emotion="happy"))["verdict"] == "reversed"
-    beside_neutral = knob_verdicts(pd.concat([knob(UP), knob(0 * UP, 30, emotion="neutral", emo_neutral=None)]))
-    assert beside_neutral[["emotion", "verdict", "n"]].to_numpy().tolist() == [["sad", "works", 12], ["all", "works", 12]]
+    beside_neutral = knob_verdicts(
+        pd.concat([knob(UP), knob(0 * UP, 30, emotion="neutral", emo_neutral=None)])
+    )
+    assert beside_neutral[["emotion", "verdict", "n"]].to_numpy().tolist() == [
+        ["sad", "works", 12],
+        ["all", "works", 12],
+    ]
 
 
 def test_emotions_with_too_few_ladders_are_judged_together():
@@ -247,21 +263,27 @@ def test_a_reason_names_settings_as_the_user_does():
 
 def test_the_estimates_are_those_of_the_summary_and_have_paired_differences():
     rows = knob(UP, noise=0.2, speakers=6, emo_angry=0.3 * UP, mos=4 - UP).assign(text="hi", transcript="hi")
-    scores = anchored(rows.assign(system="a")).assign(system=lambda all: all["system"].where(all["role"].isna(), ""))
+    scores = anchored(rows.assign(system="a")).assign(
+        system=lambda all: all["system"].where(all["role"].isna(), "")
+    )
     scores = pd.concat([scores, rows.assign(system="b", emo_sad=rows["emo_sad"] - 0.25)])
     whole = knob_verdicts(scores).query("system == 'a' and emotion == 'all'").iloc[0]
     summary = summarise(scores).query("system == 'a' and slice == 'all' and at == ''").set_index("metric")
     for question in QUESTIONS:
         assert summary["value"][whole[f"{question}_metric"]] == pytest.approx(whole[f"{question}_value"])
     differences = between_systems(scores).query("at == ''").set_index("metric")["value"]
-    assert differences[["strength", "lead", "evenness", "mos_kept"]].tolist() == pytest.approx([-0.25, -0.25, 0, 0])
+    assert differences[["strength", "lead", "evenness", "mos_kept"]].tolist() == pytest.approx(
+        [-0.25, -0.25, 0, 0]
+    )
 
 
 def real_levels(tier):
     """A tier's real recordings as ladders of their levels, with their neutral recordings as anchors."""
     real = pd.DataFrame(read_scores(SCORES / f"{tier}.csv")).query("role != 'output'")
     real = real[real["speaker"].astype(int) % 2 == 0] if tier == "crema_d" else real
-    real = real.assign(item=real["neutral"] + real["emotion"]).filter(regex="^(item|role|speaker|emotion|level|ra_|emo_|mos)")
+    real = real.assign(item=real["neutral"] + real["emotion"]).filter(
+        regex="^(item|role|speaker|emotion|level|ra_|emo_|mos)"
+    )
     acted, neutral = (real[real["role"] == role] for role in ("real_emotional", "real_neutral"))
     outputs = acted.assign(role="output", alpha=level_ranks(acted["level"]))
     return pd.concat([outputs, neutral.drop_duplicates("item")]).drop(columns="level")
@@ -276,7 +298,9 @@ def test_real_speech_passes_under_its_own_label_alone():
             assert not verdicts.isin(["wrong emotion", "reversed"]).any(), (tier, verdicts)
             for shift in (1, 2):
                 labels = ["angry", "happy", "sad"]
-                swapped = given[given["emotion"].isin(labels)].replace({"emotion": dict(zip(labels, np.roll(labels, shift), strict=True))})
+                swapped = given[given["emotion"].isin(labels)].replace(
+                    {"emotion": dict(zip(labels, np.roll(labels, shift), strict=True))}
+                )
                 swaps += knob_verdicts(swapped)["verdict"][:3].tolist()
         assert knob_verdicts(rows).set_index("emotion")["verdict"][["angry", "happy"]].eq("works").all(), tier
     assert len(swaps) == 24 and swaps.count("works") <= 1
