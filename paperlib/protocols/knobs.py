@@ -52,37 +52,41 @@ class Knob:
     def __getitem__(self, metric: str) -> Figure:
         return self.figures.get(metric, Figure(metric))
 
-# %% ../../nbs/protocols/knobs.ipynb #074a61e5
-def _ladders(clips: Clips, rows: pd.DataFrame, column: str) -> Iterator[Ladders]:
-    for measured in by_ruler(clips, rows, [column], matched=False):
-        yield from measured.knobs
+# %% ../../nbs/protocols/knobs.ipynb #4446761e
+def _ladders_by_column(clips: Clips, rows: pd.DataFrame, ranker: str) -> dict[str, list[Ladders]]:
+    """The ladders with their scores in each column that a question reads."""
+    columns = {DECLARED[name].columns[0] for name in QUESTIONS}
+    measured = {
+        column: by_ruler(clips, rows, [column.replace(RANKER, ranker)], matched=False) for column in columns
+    }
+    return {column: [ladders for each in own for ladders in each.knobs] for column, own in measured.items()}
 
 
-def _figures(clips: Clips, rows: pd.DataFrame, ranker: str) -> dict[int, dict[str, Figure]]:
+def _observed(by_column: Mapping[str, list[Ladders]]) -> Iterator[pd.DataFrame]:
+    for name, question in QUESTIONS.items():
+        for ladders in by_column[DECLARED[name].columns[0]]:
+            found = question(ladders).assign(metric=name, group=ladders.first["group"].to_numpy())
+            yield found.assign(unit=found.index).dropna(subset="value")
+
+
+def _figures(by_column: Mapping[str, list[Ladders]]) -> dict[int, dict[str, Figure]]:
     """By group, and then by metric."""
-    found = defaultdict[int, dict[str, Figure]](dict)
-    for name, per_ladder in QUESTIONS.items():
-        column = DECLARED[name].columns[0].replace(RANKER, ranker)
-        parts = [
-            each.observations(values["value"]).join(values.filter(["where"]))
-            for each in _ladders(clips, rows, column)
-            for values in [per_ladder(each)]
-        ]
-        if not any(map(len, parts)):
-            continue
-        observed = pd.concat(parts, ignore_index=True).assign(speaker="")
-        table = intervals(estimate(observed, ["group"]), DECLARED[name].share).set_index("group")
-        agreed = table["value"].where(table["n"] > 1)
-        ends = table[["low", "high"]].fillna({"low": agreed, "high": agreed}).clip(*DECLARED[name].range)
-        places = (
-            observed.reindex(columns=["group", "where"], fill_value="").groupby(["group", "where"]).size()
-        )
-        where = dict(places.sort_values(kind="stable").index)
-        for group, value, low, high, n in table[["value"]].join(ends).join(table["n"]).round(9).itertuples():
-            found[group][name] = Figure(name, value, low, high, n, where[group])
+    keys, found = ["group", "metric"], defaultdict[int, dict[str, Figure]](dict)
+    if not (parts := [part for part in _observed(by_column) if len(part)]):
+        return found
+    observed = pd.concat(parts, ignore_index=True).reindex(columns=[*keys, "unit", "value", "where"])
+    observed = observed.assign(speaker="", weight=1.0).fillna({"where": ""})
+    commonest_last = observed.groupby([*keys, "where"]).size().sort_values(kind="stable").index
+    where = {(group, metric): place for group, metric, place in commonest_last}
+    table = intervals(estimate(observed, keys))
+    agreed = table["value"].where(table["n"] > 1)
+    table = table.fillna({"low": agreed, "high": agreed}).round(9)
+    for group, metric, value, low, high, n in table[[*keys, "value", "low", "high", "n"]].to_numpy():
+        low, high = np.clip([low, high], *DECLARED[metric].range)
+        found[group][metric] = Figure(metric, value, low, high, n, where[group, metric])
     return found
 
-# %% ../../nbs/protocols/knobs.ipynb #5e1a12c8
+# %% ../../nbs/protocols/knobs.ipynb #df057339
 def _unmoved(speakers: pd.Series, shares: pd.Series) -> list[str]:
     by_speaker = shares.groupby(speakers.astype("str").to_numpy()).mean().drop("", errors="ignore")
     return (
@@ -90,10 +94,10 @@ def _unmoved(speakers: pd.Series, shares: pd.Series) -> list[str]:
     )
 
 
-def _orders(clips: Clips, rows: pd.DataFrame, ranker: str) -> Iterator[tuple[int, int, int, list[str]]]:
+def _orders(ranked: list[Ladders]) -> Iterator[tuple[int, int, int, list[str]]]:
     """Each group that the ranker scored, with its failed clips, its direction and its unmoved speakers."""
-    for ladders in _ladders(clips, rows, ranker):
-        outputs, tie = ladders.outputs, clips.settings.tie
+    for ladders in ranked:
+        outputs, tie = ladders.outputs, ladders.clips.settings.tie
         turn = outputs["alpha"].groupby(ladders.number).rank(method="first").to_numpy(int) - 1
         scores = np.full((len(ladders.first), turn.max() + 1), np.nan)
         scores[ladders.number, turn] = outputs["score"]
@@ -106,7 +110,7 @@ def _orders(clips: Clips, rows: pd.DataFrame, ranker: str) -> Iterator[tuple[int
             unmoved = _unmoved(ladders.first["speaker"].iloc[own.index], own) if rises else []
             yield int(str(group)), int(failed[own.index].sum()), int(rises) - int(falls), unmoved
 
-# %% ../../nbs/protocols/knobs.ipynb #60c4f343
+# %% ../../nbs/protocols/knobs.ipynb #adb748b8
 UNNAMED = "unnamed"
 
 
@@ -141,9 +145,9 @@ def _knobs(clips: Clips, rows: pd.DataFrame, emotions: pd.Series, ranker: str) -
     """A knob for each system and each of the `emotions` that its rows are given."""
     keys = pd.DataFrame({"system": rows["system"], "emotion": emotions})
     rows = rows.assign(group=keys.groupby(["system", "emotion"], observed=True).ngroup())
-    counted = rows[~rows["ladder"].isin(not_judged(clips).index)]
-    figures = _figures(clips, counted, ranker or EVIDENCE)
-    orders = {group: order for group, *order in _orders(clips, counted, ranker or EVIDENCE)}
+    counted = rows[rows["judged"]]
+    by_column = _ladders_by_column(clips, counted, ranker or EVIDENCE)
+    figures, orders = _figures(by_column), {group: order for group, *order in _orders(by_column[RANKER])}
     sizes = counted.groupby(["group", "ladder"]).size().groupby("group").agg(["size", "median"])
     sizes = sizes.reindex(rows["group"].unique(), fill_value=0).astype(int)
     for group, system, emotion in keys.groupby(rows["group"]).first().itertuples():
@@ -152,12 +156,15 @@ def _knobs(clips: Clips, rows: pd.DataFrame, emotions: pd.Series, ranker: str) -
 
 
 def knobs_of(clips: Clips) -> list[Knob]:
-    """System by system: a knob for each emotion, and then one for `all`."""
+    """System by system: a knob for each emotion, and then one for `all` if it has several."""
     rows = sliced(clips, None)[0]
     rows = rows[(rows["role"] == OUTPUT) & rows["alpha"].notna() & (rows["emotion"] != "neutral")]
+    rows = rows.assign(judged=~rows["ladder"].isin(not_judged(clips).index))
     systems, knobs = list(rows["system"].unique()), list[Knob]()
     rankers = rows["system"].astype("str").map({system: deciding_ranker(clips, system) for system in systems})
     for ranker, own in rows.groupby(rankers):
-        for emotions in (own["emotion"].astype("str").replace("", UNNAMED), pd.Series(ALL, own.index)):
-            knobs += _knobs(clips, own, emotions, str(ranker))
+        knobs += _knobs(clips, own, own["emotion"].astype("str").replace("", UNNAMED), str(ranker))
+        several = own[own.groupby("system", observed=True)["emotion"].transform("nunique") > 1]
+        if len(several):
+            knobs += _knobs(clips, several, pd.Series(ALL, several.index), str(ranker))
     return sorted(knobs, key=lambda knob: systems.index(knob.system))

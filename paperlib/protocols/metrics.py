@@ -322,7 +322,7 @@ declare(_evident("reach", "Reach", observe=_reach, tolerance=0.02, absent=_NO_RE
 declare(_evident("specificity", "Specificity", value=questions.specific, share=True))
 declare(_heard("emotion_accuracy", "Emotion accuracy", value=_heard_right, absent=_NO_HEARD))
 
-# %% ../../nbs/protocols/metrics.ipynb #17682d60
+# %% ../../nbs/protocols/metrics.ipynb #91850187
 QUESTIONS: dict[str, Callable[[Ladders], pd.DataFrame]] = {
     "ordered": questions.ordered,
     "reach": questions.rise,
@@ -339,13 +339,13 @@ def _ask(
 
 _ask("words_lost", "Words lost", "transcript", questions.words_lost, share=True, better="lower")
 _ask("mos_kept", "MOS kept", "mos", questions.mos_kept, range=(0, inf), better="higher")
+_ask("strength", "Strength", EVIDENCE, questions.strength, better="higher")
+_ask("top_evidence", "Evidence at the top", EVIDENCE, questions.top_evidence)
 _ask("lead", "Lead", EVIDENCE, questions.lead, better="higher")
 _ask("lead_change", "Lead along the knob", EVIDENCE, questions.lead_change, better="higher")
 _ask("lead_top", "Lead at the top", EVIDENCE, questions.lead_top, better="higher")
 _ask("evenness", "Evenness", RANKER, questions.evenness, range=(0, 1), better="higher")
 _ask("fall", "Largest fall", RANKER, questions.fall, range=(0, 1), better="lower")
-_ask("strength", "Strength", EVIDENCE, questions.strength, better="higher")
-_ask("top_evidence", "Evidence at the top", EVIDENCE, questions.top_evidence)
 _ask("ra_rise", "Rise in RA", RANKER, questions.rise, better="higher")
 
 # %% ../../nbs/protocols/metrics.ipynb #ca61a0f5

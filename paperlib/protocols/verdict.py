@@ -71,7 +71,7 @@ def reaches(figure: Figure, mark: float) -> str:
         return YES if figure.low > mark - FAR else UNSURE
     return NO if figure.high < mark + FAR else UNSURE
 
-# %% ../../nbs/protocols/verdict.ipynb #fb22f2e6
+# %% ../../nbs/protocols/verdict.ipynb #6afb41dd
 LADDERS_NEEDED = {2: 24, 3: 12, 4: 8, 5: 7, 6: 6}  # by the number of settings
 
 
@@ -88,7 +88,7 @@ def _order(knob: Knob) -> Answer:
         return Answer(
             BACKWARDS,
             share,
-            f"Intensity falls as the setting goes up: {found}. Check which way round the settings are listed.",
+            f"Intensity falls as the setting rises: {found}. Check the order of your settings.",
         )
     # A few ladders can agree by luck. Their interval then has no width, and rules nothing out.
     if share.high < FLAT_UNDER and (share.high > share.low or share.value == 0.5 or share.n > 5):
@@ -199,15 +199,15 @@ def _evenness(knob: Knob) -> Answer:
         return Answer(NO, share, f"{found} Spread your settings over that stretch.")
     return Answer(YES if reaches(share, SWITCH) == YES and not fall.value > FALL else UNSURE, share)
 
-# %% ../../nbs/protocols/verdict.ipynb #8635a8b1
+# %% ../../nbs/protocols/verdict.ipynb #0b7d4f76
 def _distance(knob: Knob) -> Answer:
     reach, strength, top, name = knob["reach"], knob["strength"], knob["top_evidence"], _name(knob)
     lowest, _, highest = reach.where.partition(" to ")
-    way = f"of the way from neutral to acted emotion, where {ENOUGH:g} is enough"
+    way = f"where acted emotion is 1 above neutral and {ENOUGH:g} is enough"
     if not _is_anchored(knob):
-        found = f"from setting {lowest} to {highest} the evidence for {name} moves {reach.value:.2f} {way}"
+        found = f"from setting {lowest} to {highest} the evidence for {name} gains {reach.value:.2f}, {way}"
         if (word := reaches(reach, ENOUGH)) == NO:
-            advice = f"Widen the range, or, to learn which end falls short, {_ADD_NEUTRAL.lower()}."
+            advice = f"{_ADD_NEUTRAL}, to learn which end of the range to extend."
             return Answer(NO, reach, f"Intensity rises, but the settings hardly differ: {found}. {advice}")
         if word == YES and top.value < FAR:
             found = (
@@ -215,7 +215,7 @@ def _distance(knob: Knob) -> Answer:
             )
             return Answer(UNSURE, top, f"{found}, which may be this voice's neutral. {_ADD_NEUTRAL}.")
         return _enough_or_unsure(word, reach, found)
-    found = f"at setting {highest} the evidence for {name} is {strength.value:.2f} {way}"
+    found = f"at setting {highest} the evidence for {name} is {strength.value:.2f}, {way}"
     if (strong := reaches(strength, ENOUGH)) == NO:
         return Answer(
             NO,
@@ -225,8 +225,9 @@ def _distance(knob: Knob) -> Answer:
     aroused = strong == YES and knob["ra_rise"].value >= MILD_TO_STRONG_RISE
     if (differ := reaches(reach, MILD_TO_STRONG_REACH if aroused else ENOUGH)) == NO:
         found = (
-            f"The top is strong enough, but the bottom keeps the emotion: the evidence for {name} is already "
-            f"{strength.value - reach.value:.2f} at setting {lowest}, and only {reach.value:.2f} more at {highest}."
+            f"The top is strong enough, but the bottom keeps the emotion: the evidence for {name} is "
+            f"already {strength.value - reach.value:.2f} at setting {lowest}, "
+            f"and only {reach.value:.2f} more at {highest}."
         )
         return Answer(NO, reach, f"{found} Bring the lowest setting nearer to neutral.")
     if strong == YES and differ == UNSURE:
@@ -242,10 +243,10 @@ def _enough_or_unsure(word: str, figure: Figure, found: str) -> Answer:
     return Answer(
         word,
         figure,
-        f"Intensity rises, but the ladders differ too much to say how far: {found}. Try about {2 * figure.n} ladders.",
+        f"Intensity rises, but it isn't clear how far: {found}. Try about {2 * figure.n} ladders.",
     )
 
-# %% ../../nbs/protocols/verdict.ipynb #3c207069
+# %% ../../nbs/protocols/verdict.ipynb #1a0b6fe8
 QUESTIONS = {
     "order": _order,
     "speech": _speech,
@@ -282,7 +283,8 @@ def _with_basis(reason: str, knob: Knob) -> str:
     if knob.failed:
         basis.append(f"counting {plural(knob.failed, 'failed clip')} against the knob")
     if knob.unmoved:
-        basis.append(f"it doesn't rise for speaker {listed(knob.unmoved, most=5)}")
+        whom = "speaker" if len(knob.unmoved) == 1 else "speakers"
+        basis.append(f"little or no rise for {whom} {listed(knob.unmoved, most=5)}")
     finding, stop, advice = reason.removesuffix(".").rpartition(". ")
     finding, advice = (finding, f" {advice}.") if stop else (advice, "")
     return f"{finding} ({'; '.join(basis)}).{advice}"
@@ -300,12 +302,11 @@ def _row(knob: Knob) -> dict[str, object]:
 
 def _rows(knobs: list[Knob]) -> Iterator[dict[str, object]]:
     for _, own in groupby(knobs, lambda knob: knob.system):
-        *emotions, whole = map(_row, own)
+        rows = [_row(knob) for knob in own]
+        emotions, whole = rows[:-1] or rows, rows[-1] | {"emotion": ALL}
         words = {str(row["emotion"]): str(row["verdict"]) for row in emotions}
         if len(set(words.values()) - {"too few"}) > 1:
-            whole |= {"verdict": "mixed", "reason": f"{in_words(words)} Each emotion's own line says why."}
-        elif len(emotions) == 1:
-            whole = emotions[0] | {"emotion": ALL}
+            whole |= {"verdict": "mixed", "reason": f"{in_words(words)} Each emotion has its own reason."}
         yield from (*emotions, whole)
 
 
