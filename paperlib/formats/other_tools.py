@@ -29,33 +29,54 @@ from paperlib.formats.table import (
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/formats/other_tools.ipynb #3fb1dd73
+# %% ../../nbs/formats/other_tools.ipynb #f73cf2ba
 STARTS = ("offset", "start", "start_time", "begin_time")
 ENDS = ("end", "end_time", "stop")
 _ADVICE = "write it in seconds, as 1.5; if the column is not about a segment of the file, rename it"
+
+
+def _ungrouped(time: str) -> str:
+    """A time without the thousands marks that can be nothing else."""
+    if match := re.fullmatch(r"(\d{1,3})(?:,(\d{3}\.\d+)|\.(\d{3},\d+)|\s(\d{3}(?:[.,]\d+)?))", time):
+        return "".join(match.groups(""))
+    return time
+
+
+def _refuse_doubtful(times: pd.DataFrame) -> None:
+    times = times.apply(to_text).map(_ungrouped)
+    for mark, other in (",.", ".,"):
+        if times.stack().str.contains(other, regex=False).any():
+            for name, cells in times.items():
+                doubtful = cells.str.fullmatch(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}")
+                problem = f"{name} is {{}}, and other times have a decimal '{other}'; use one mark for all"
+                refuse(doubtful, cells, problem)
 
 
 def _seconds(rows: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     """The times under whichever of `names` the table has, with NaN where a row has none."""
     times = pd.Series(float("nan"), rows.index)
     for name in rows.columns.intersection(list(names)):
-        given = to_numbers(rows[name], _ADVICE)
+        given = to_numbers(to_text(rows[name]).map(_ungrouped), _ADVICE)
         refuse(given < 0, rows[name], f"{name} is {{}}, which is negative; {_ADVICE}")
         refuse((given - times).abs() > 0, rows[name], f"{name} is {{}}, but another column differs; keep one")
         times = times.fillna(given)
     return times
 
-# %% ../../nbs/formats/other_tools.ipynb #fb947b0b
+# %% ../../nbs/formats/other_tools.ipynb #99e1fc33
 def _with_times_in_path(rows: pd.DataFrame, clip: str, prefix: str) -> pd.DataFrame:
     starts, ends, lengths = ([prefix + name for name in names] for names in (STARTS, ENDS, ["duration"]))
     if rows.columns.intersection([*starts, *ends]).empty:
         return rows
     if rows.columns.intersection(starts).empty or rows.columns.intersection(ends).size:
         lengths = []  # with an end, a duration is the user's own score
+    _refuse_doubtful(rows[rows.columns.intersection([*starts, *ends, *lengths])])
     files = to_text(rows[clip])
     start, end, length = (_seconds(rows, names) for names in (starts, ends, lengths))
     shares_a_file = start.notna().groupby(files).transform("any")
     cut = (files != "") & (start.notna() | end.notna() | (shares_a_file & length.notna()))
+    if (is_open := cut & (start.isna() | end.fillna(length).isna())).any():
+        found = f"{is_open.sum()}, first row {is_open.idxmax()}"
+        log.info("Segments that lack a time: %s. They reach their file's start or end.", found)
     start = start.fillna(0)
     end = end.fillna(start + length)
     refuse(cut & (end <= start), files, "the segment of {} does not end after it starts; correct its times")

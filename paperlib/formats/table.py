@@ -189,7 +189,7 @@ def _swallows_rows(row: Sequence[str], width: int, delimiter: str, spaced: bool 
 def _all_quoted(row: Sequence[str], delimiter: str) -> str:
     return delimiter.join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
 
-# %% ../../nbs/formats/table.ipynb #4ac24090
+# %% ../../nbs/formats/table.ipynb #6646646c
 def _split_rows(text: str, first: int, delimiter: str) -> list[tuple[str, ...]]:
     lines = io.StringIO(text).readlines()
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -223,7 +223,7 @@ def _delimited(text: str, expected: set[str]) -> pd.DataFrame:
     header, *rows = _split_rows(text.split("\n", start)[-1], start + 1, delimiter)
     width, kept, short = len(header), {}, []
     for number, row in enumerate(rows, start + 2):
-        if not any(row) or row == header:
+        if not any(row) or row == header or row == ("```",):
             continue
         if any(row[width:]):
             raise PaperlibError(

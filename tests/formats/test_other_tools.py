@@ -43,6 +43,8 @@ def noise(seconds, seed=0, rate=RATE):
         ("Start,End", "1.5,2", "a.wav#t=1.5,2"),
         ("start,duration", "0.1,0.2", "a.wav#t=0.1,0.3"),
         ("start_time,end_time", '"0,5",10', "a.wav#t=0.5,10"),
+        ("start,end", '"1,200.5",1 203', "a.wav#t=1200.5,1203"),
+        ("start,end", '"1,125","1.203,5"', "a.wav#t=1.125,1203.5"),
         ("start,end,duration", "1,2,0.8", "a.wav#t=1,2"),
         ("start,end", "1,", "a.wav#t=1"),
         ("start,end", ",2", "a.wav#t=0,2"),
@@ -71,6 +73,7 @@ def test_the_times_of_items_are_their_sources_and_other_recordings_have_their_ow
     [
         ("a.wav,2,1", "does not end after it starts"),
         ("a.wav,-1,1", "start is '-1', which is negative"),
+        ('a.wav,0.5,"2,000"', "other times have a decimal"),
         ("a.wav,0:01,1", "write it in seconds"),
         ("a.wav#t=1,0,1", "names a segment already"),
     ],
@@ -155,6 +158,10 @@ def test_a_meta_lst_is_a_list_of_items_or_a_ladder():
 @pytest.mark.parametrize("content", ["a|Go.", "a.wav|Go.|p.wav", "item|emotion|text\na|sad|Go."])
 def test_the_shorter_lines_of_a_lst_and_one_with_a_header(content):
     assert read_items(written("m.lst", content)).loc[0, ["item", "text"]].tolist() == ["a", "Go."]
+
+
+def test_the_fence_of_a_markdown_block_is_no_item():
+    assert len(read_items(written("i.csv", "```csv\nitem,emotion\na,sad\n```\n"))) == 1
 
 
 @pytest.mark.parametrize("line", ["b|Hi.|p.wav|this|that", "b|this|that|p.wav|Go.", "b|Hi.", "b"])
