@@ -10,6 +10,7 @@ from helpers.voices import voice
 
 from paperlib.audio import RATE, load, save
 from paperlib.cli.main import main
+from paperlib.diagnosis import SENTENCES
 from paperlib.formats.ladder import read_ladder
 from paperlib.systems.reference import Reference
 
@@ -117,10 +118,12 @@ def test_a_recording_is_not_overwritten(capsys):
     assert Path("0011_1.wav").read_bytes() == Path("0011.wav").read_bytes()
 
 
-def test_the_demo_speaks_converts_and_evaluates_under_a_synthetic_label():
+def test_the_demo_speaks_converts_and_evaluates_under_a_synthetic_label(monkeypatch):
+    monkeypatch.delitem(SENTENCES, "happy")
     assert main(["demo", "--rulers", "ra_is09", "--workers", "1"]) == 0
     scores = pd.read_csv("build/demo/scores.csv").query("role == 'output'")
-    assert len(scores) == scores["ra_is09"].nunique() == 4 * 7
+    assert len(scores) == scores["ra_is09"].nunique() == 10 * 5
     assert set(scores["system"]) == {"reference on synthetic speech"}
     assert "synthetic speech" in Path("build/demo/report.html").read_text()
-    assert len(read_ladder("build/demo/clips/manifest.csv")) == 4 * 7
+    assert len(read_ladder("build/demo/clips/manifest.csv")) == 10 * 5
+    assert "too few" not in set(pd.read_csv("build/demo/knob.csv")["verdict"])
