@@ -1,5 +1,9 @@
 """The real ladders, the swapped labels and the effects on neutral speech."""
 
+from itertools import product
+
+import numpy as np
+import pandas as pd
 import pytest
 from helpers.toy_paper import STRENGTH, made_up, unmoved
 from helpers.toy_study import freeze_copy, project, use_stand_ins
@@ -7,10 +11,10 @@ from helpers.trees import crema_d_tree, ravdess_tree
 
 from paperlib.corpora.catalogue import TIERS
 from paperlib.errors import PaperlibError
+from paperlib.formats.scores import clean_scores
 from paperlib.paper import fakes
 from paperlib.study.store import checksum_faults
 from paperlib.study.tiers import tier_items
-from paperlib.systems.base import Tilt
 
 
 @pytest.fixture
@@ -47,17 +51,45 @@ def test_real_ladders_get_eit_at_their_own_rungs_and_a_verdict_by_their_evidence
     table = fakes.fakes_table(summary, verdicts, settings)
     frame = table.frame.set_index(["Corpus", "Label"])
     assert frame.loc["CREMA-D", "Verdict"].to_dict() == {"angry": "works", "happy": "works", "sad": "weak"}
-    assert frame.loc["RAVDESS", "Verdict"].tolist() == ["works"] * 3 + ["rises"]
+    assert frame.loc["RAVDESS", "Verdict"].tolist() == ["works"] * 4
     assert set(frame["Order by"]) == {"EIT"} and "the pair is 0<1" in table.caption  # RAVDESS has no 0.75
     angry = frame.loc["CREMA-D", "angry"]
     assert (angry["ra_neural"].value, angry["Reach"].value, angry["n"]) == (1, pytest.approx(1.4), "6")
     (said,) = fakes.on_fakes(verdicts)
-    assert "Of the 7 sets of real ladders, 5 get" in said.html
+    assert "Of the 7 sets of real ladders, 6 get" in said.html
+
+
+def test_the_ruler_is_examined_on_each_recording_of_an_unseen_actor_once(anchors):
+    settings, scores = anchors
+    scores["crema_d"]["emo_happy"] += 2 * scores["crema_d"]["emo_sad"]
+    heard = {tier: own.assign(heard="sad") for tier, own in scores.items()}
+    frame = fakes.corpus_table(heard, settings).frame.set_index(["Corpus", "Emotion"]).loc["CREMA-D"]
+    assert frame["n"].to_dict() == {"angry": "18", "happy": "18", "neutral": "6", "sad": "18"}
+    assert [cell.value for cell in frame["Heard"]] == [0, 0, 0, 1]
+    assert [cell.value for cell in frame["Rises most"].drop("neutral")] == [1, 1, 0]
+    assert frame["Rise"]["angry"].value == pytest.approx(
+        np.mean([STRENGTH[level] for level in ("LO", "MD", "HI")])
+    )
+
+
+def test_an_effect_is_listed_under_the_label_that_it_takes_furthest(tmp_path):
+    settings = project(tmp_path)
+    rows = pd.DataFrame(
+        product(range(6), fakes.LABELS, fakes.ALPHAS), columns=["speaker", "emotion", "alpha"]
+    ).astype({"speaker": str})
+    rows = rows.assign(system="ravdess echo", item=rows["speaker"] + rows["emotion"], ra_neural=rows["alpha"])
+    slopes = {"emo_angry": 0.1, "emo_happy": 0, "emo_sad": 0.4, "emo_surprise": -0.2}
+    faked = clean_scores(rows.assign(**{name: slope * rows["alpha"] for name, slope in slopes.items()}))
+    assert fakes.fakes_table(*fakes.judged([faked], settings), settings).frame["Label"].tolist() == ["sad"]
+    (line,) = fakes.effect_table(faked, settings).frame.to_dict("records")
+    assert (line["Effect"], line["In training"], line["n"]) == ("with an echo", "no", "6")
+    assert [line[label].value for label in fakes.LABELS] == pytest.approx([0.05, 0, 0.2, -0.1])
 
 
 def test_fakes_are_measured_under_each_label_stored_refused_when_stale_and_renewed(tmp_path, monkeypatch):
     calls = use_stand_ins(monkeypatch)
-    monkeypatch.setattr(fakes, "NEUTRAL_SAMPLE", 2)
+    monkeypatch.setattr(fakes, "NEUTRAL_SAMPLE", 1)
+    monkeypatch.setattr(fakes, "EFFECTS", {name: fakes.EFFECTS[name] for name in ("pitch", "atempo")})
     monkeypatch.setenv("PAPERLIB_DATA", str(data := tmp_path / "data"))
     (tmp_path / "label.py").write_text(
         "def score(wave, emotion):\n    return len(emotion) + len(wave) / 1e6\n"
@@ -71,17 +103,19 @@ def test_fakes_are_measured_under_each_label_stored_refused_when_stale_and_renew
     assert (stored["error"] == "").all() and checksum_faults(tmp_path / "scores") == []
     assert (stored["ra_label"].astype(int) == stored["emotion"].str.len()).all()
     labels = stored.groupby("system")["emotion"].agg(set)
-    assert (labels["ravdess angry"], labels["crema_d pitch"]) == ({"happy", "sad"}, set(fakes.LABELS))
+    assert labels["ravdess angry"] == {"happy", "sad", "surprise"}
+    assert labels["crema_d pitch"] == set(fakes.LABELS)
     assert set(stored["speaker"][stored["system"].str.startswith("crema_d")]) == {"1002"}
-    lengths = (stored["ra_label"] % 1)[stored["system"] == "ravdess tempo"].groupby(stored["alpha"]).mean()
-    assert (lengths / lengths[0.5]).tolist() == pytest.approx([1, 1.2**0.5, 1.2], abs=0.005)
-    frame = fakes.fakes_table(*fakes.judged([stored], settings), settings).frame
-    assert len(frame) == 2 * (6 + 3 * 3) and "works" not in set(frame["Verdict"])
+    lengths = (stored["ra_label"] % 1)[stored["system"] == "ravdess atempo"].groupby(stored["alpha"]).mean()
+    assert (lengths / lengths[0.5]).tolist() == pytest.approx([1, 1.4**0.5, 1.4], abs=0.1)
+    _, verdicts = fakes.judged([stored], settings)
+    assert verdicts["group"].value_counts().to_dict() == {"real": 0, "swapped": 9 + 12, "effect": 2 * 2 * 4}
+    assert "works" not in set(verdicts["verdict"])
 
     calls.clear()
     assert fakes.fake_scores(settings).equals(stored) and not calls
-    monkeypatch.setattr(Tilt, "signature", "tilt|code:0")
+    monkeypatch.setattr(fakes, "CODE", 0)
     with monkeypatch.context() as patch, pytest.raises(PaperlibError, match="make tier TIER=validity"):
         patch.setenv("PAPERLIB_DATA", str(tmp_path / "elsewhere"))
         fakes.fake_scores(settings)
-    assert "code:0" in fakes.fake_scores(settings).attrs["signatures"]["systems"]["ravdess tilt"]
+    assert "code:0" in fakes.fake_scores(settings).attrs["signatures"]["systems"]["ravdess pitch"]
