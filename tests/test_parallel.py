@@ -7,7 +7,32 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from paperlib.parallel import THREAD_VARIABLES, available_cores, in_processes
+from paperlib.parallel import THREAD_VARIABLES, available_cores, available_memory, in_processes
+
+GB = 2**30
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "slurm", "expected"),
+    [
+        ("0::/", {"memory.max": 4 * GB}, {}, 4),
+        ("0::/job/step", {"job/memory.max": 3 * GB, "job/step/memory.max": "max"}, {}, 3),
+        ("4:memory:/docker/ab\n3:cpu:/", {"memory/memory.limit_in_bytes": 2 * GB}, {}, 2),
+        ("4:memory:/job", {"memory/job/memory.limit_in_bytes": 2**63 - 4096}, {"MEM_PER_NODE": "0"}, 512),
+        ("", {}, {"MEM_PER_NODE": "8192"}, 8),
+        ("0::/", {"memory.max": 9 * GB}, {"MEM_PER_CPU": "1024", "CPUS_ON_NODE": "6"}, 6),
+    ],
+)
+def test_memory_is_the_least_of_the_hosts_and_every_limit(
+    tmp_path, monkeypatch, groups, files, slurm, expected
+):
+    for name, text in {"../../../proc/self/cgroup": groups, **files}.items():
+        file = (tmp_path / "sys/fs/cgroup" / name).resolve()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{text}\n".lstrip())
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=512 * GB))
+    monkeypatch.setattr(os, "environ", {f"SLURM_{name}": value for name, value in slurm.items()})
+    assert available_memory(tmp_path) == expected * GB
 
 
 def test_a_worker_that_loads_a_huge_model_on_a_later_input_is_not_restarted():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'Key', 'FILE_NAME', 'Cache', 'open_cache', 'tasks_for', 'Engine']
 
-# %% ../../nbs/scoring/engine.ipynb #cbe74a45
+# %% ../../nbs/scoring/engine.ipynb #8bd8adb8
 import json
 import logging
 import sqlite3
@@ -20,7 +20,7 @@ from ..files import cache_dir
 from ..plugins import cache_key, runs_again
 from ..progress import progress
 from ..rulers.base import SOURCE, Outcome, Ruler
-from .workers import Job, Result, Task, cluster_results, local_results
+from .workers import Job, Result, Task, cluster_results, is_out_of_memory, local_results
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _is_settled(known: Mapping[Key, Outcome], key: Key) -> bool:
     """A ruler that broke may work next time, so that outcome is not final."""
     return key in known and not (isinstance(outcome := known[key], ClipError) and outcome.kind == "failed")
 
-# %% ../../nbs/scoring/engine.ipynb #800e9070
+# %% ../../nbs/scoring/engine.ipynb #fbafb5fd
 @dataclass
 class Engine:
     """Measures clips. `fresh` ignores what is cached; `ray` is a cluster's address, or `local`."""
@@ -125,7 +125,11 @@ class Engine:
         paths = dict.fromkeys(row[name] for name in files for row in rows if row[name] or name == "path")
         self._digests = {path: _digest(path) for path in paths}
         with open_cache(cache_dir()) as cache:
-            self._fill(cache, self._lacking(cache, rows))
+            lacking = self._lacking(cache, rows)
+            log.info("%d of %d files need scoring.", len(lacking), len(self._digests))
+            if crowded_out := self._fill(cache, lacking, self.workers):
+                log.warning("Memory ran out on %d files, which one worker tries again.", len(crowded_out))
+                self._fill(cache, crowded_out, workers=1)
             for row in rows:
                 tasks, outcomes = self._plan(row)
                 known = cache.get(digest := str(self._digests[row["path"]]))
@@ -190,14 +194,20 @@ class Engine:
                 lasting[self._key(task)] = outcome
         cache.put(result.digest, lasting)
 
-    def _fill(self, cache: Cache, lacking: Mapping[str, set[Task]]) -> None:
-        log.info("%d of %d files need scoring.", len(lacking), len(self._digests))
+    def _fill(
+        self, cache: Cache, lacking: Mapping[str, set[Task]], workers: int | None
+    ) -> dict[str, set[Task]]:
+        """Measure what is lacking. Returns the part of it that failed for lack of memory."""
+        crowded_out: dict[str, set[Task]] = {}
         if not lacking:
-            return
-        work = self._jobs(lacking), len(lacking), self.rulers, self.workers
+            return crowded_out
+        work = self._jobs(lacking), len(lacking), self.rulers, workers
         with closing(cluster_results(*work, self.ray) if self.ray else local_results(*work)) as results:
             for result in progress(results, "Scoring", len(lacking), "clip"):
                 self._file(cache, result)
                 self.scored += 1
                 for column, seconds in result.seconds.items():
                     self.seconds[column] = self.seconds.get(column, 0) + seconds
+                if tasks := {task for task, outcome in result.outcomes.items() if is_out_of_memory(outcome)}:
+                    crowded_out[result.digest] = tasks
+        return crowded_out

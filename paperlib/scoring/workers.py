@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['log', 'Task', 'WORKER_GIGABYTES', 'WORKERS_PER_GPU', 'FEW_JOBS', 'ATTEMPTS', 'PATIENCE_SECONDS', 'Device',
-           'find_device', 'Job', 'Result', 'choose_device', 'Scorer', 'worker_gigabytes', 'default_workers',
-           'local_results', 'kept_local', 'actor_plan', 'cluster_results']
+           'find_device', 'Job', 'Result', 'choose_device', 'is_out_of_memory', 'Scorer', 'worker_gigabytes',
+           'default_workers', 'local_results', 'kept_local', 'actor_plan', 'cluster_results']
 
-# %% ../../nbs/scoring/workers.ipynb #baa80174
+# %% ../../nbs/scoring/workers.ipynb #9e711ebe
 import copy
 import io
 import logging
@@ -34,7 +34,7 @@ from tqdm import tqdm
 
 from ..audio import check_speech, decode
 from ..errors import ClipError, PaperlibError
-from ..parallel import available_cores, in_processes
+from ..parallel import available_cores, in_processes, workers_that_fit
 from ..rulers.base import REINSTALL, Clip, Outcome, PairRuler, Ruler, loading
 
 log = logging.getLogger(__name__)
@@ -132,25 +132,37 @@ def choose_device() -> str:
         log.info("Device: %s", device)
     return device.name
 
-# %% ../../nbs/scoring/workers.ipynb #4cd0a74e
+# %% ../../nbs/scoring/workers.ipynb #85be0772
+def is_out_of_memory(outcome: object) -> bool:
+    """Whether an outcome is an error that tells of a lack of memory, in torch's or CUDA's words."""
+    words = "out of memory|OutOfMemory|MemoryError|ALLOC_FAILED"
+    return isinstance(outcome, Exception) and re.search(words, str(outcome)) is not None
+
+# %% ../../nbs/scoring/workers.ipynb #1e62fb8a
 class Scorer:
     """Holds the models, each loaded when a job first needs it."""
 
     def __init__(self, rulers: Sequence[Ruler], device: str) -> None:
         self._rulers, self._device = rulers, device
-        self._loaded: dict[int, Ruler] = {}
+        self._loaded: dict[tuple[int, str], Ruler] = {}
         self._clip = lru_cache(3)(_decoded)  # a ladder's clips come in turn, and share their source
         if self._device.startswith("cuda"):
             import torch
 
             torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
-    def _ruler(self, index: int) -> Ruler:
-        if index not in self._loaded:
+    def _ruler(self, index: int, device: str) -> Ruler:
+        if (index, device) not in self._loaded:
             ruler = copy.copy(self._rulers[index])  # the caller's stays light and picklable
-            ruler.load(self._device)
-            self._loaded[index] = ruler
-        return self._loaded[index]
+            try:
+                ruler.load(device)
+            except Exception as error:
+                if device == "cpu" or not is_out_of_memory(error):
+                    raise
+                log.warning("The model for %s doesn't fit on the GPU, and runs on the CPU.", ruler.column)
+                ruler = self._ruler(index, "cpu")
+            self._loaded[index, device] = ruler
+        return self._loaded[index, device]
 
     def score(self, job: Job) -> Result:
         """Every task's outcome for one clip."""
@@ -158,11 +170,21 @@ class Scorer:
             return Result(job.digest, dict.fromkeys(job.tasks, clip))
         result = Result(job.digest, {})
         for index, context in job.tasks:
-            ruler, start = self._ruler(index), time.perf_counter()
+            ruler, start = self._ruler(index, self._device), time.perf_counter()
             source = self._clip(job.sources[context]) if context in job.sources else None
-            result.outcomes[index, context] = _measured(ruler, clip, context, source)
+            outcome = _measured(ruler, clip, context, source)
+            if self._device != "cpu" and is_out_of_memory(outcome):
+                _release_gpu_memory()
+                outcome = _measured(self._ruler(index, "cpu"), clip, context, source)
+            result.outcomes[index, context] = outcome
             result.seconds[ruler.column] = result.seconds.get(ruler.column, 0) + time.perf_counter() - start
         return result
+
+
+def _release_gpu_memory() -> None:
+    import torch
+
+    torch.cuda.empty_cache()  # or the other workers can't have it
 
 
 def _decoded(audio: bytes) -> Clip | ClipError:
@@ -194,7 +216,7 @@ def _measured(ruler: Ruler, clip: Clip, context: str, source: Clip | ClipError |
         cause = " ".join(str(error).split())[:200]
         return ClipError("failed", f"{ruler.column} raised {type(error).__name__}: {cause}")
 
-# %% ../../nbs/scoring/workers.ipynb #08d61fbd
+# %% ../../nbs/scoring/workers.ipynb #77c0d592
 WORKER_GIGABYTES = 0.6  # Python and torch, before any model
 WORKERS_PER_GPU = 4
 FEW_JOBS = 12  # sooner done here than a worker is started
@@ -207,15 +229,14 @@ def worker_gigabytes(rulers: Sequence[Ruler]) -> float:
 
 def default_workers(rulers: Sequence[Ruler], device: str) -> int:
     """As many workers as there are cores, and as fit in two thirds of the memory."""
-    import psutil
-
-    room, most = psutil.virtual_memory().total, available_cores()
+    gigabytes = worker_gigabytes(rulers)
+    most = min(available_cores(), workers_that_fit(gigabytes))
     if device.startswith("cuda"):
         import torch
 
-        room = min(room, torch.cuda.get_device_properties(device).total_memory)
-        most = min(most, WORKERS_PER_GPU)
-    return max(1, min(most, int(room * 2 / 3 / 2**30 / worker_gigabytes(rulers))))
+        on_the_card = workers_that_fit(gigabytes, torch.cuda.get_device_properties(device).total_memory)
+        return min(most, on_the_card, WORKERS_PER_GPU)
+    return most
 
 # %% ../../nbs/scoring/workers.ipynb #8451495d
 def local_results(
@@ -362,13 +383,15 @@ class _ActorPool:
                 job.digest, dict.fromkeys(job.tasks, ClipError("failed", f"{ATTEMPTS} workers died on it"))
             )
 
-# %% ../../nbs/scoring/workers.ipynb #801ac311
+# %% ../../nbs/scoring/workers.ipynb #06722a5f
 def cluster_results(
     jobs: Iterable[Job], count: int, rulers: Sequence[Ruler], workers: int | None, address: str
 ) -> Generator[Result, None, None]:
     """The results of `count` jobs from the cluster at `address` (`local` starts one), as they finish."""
     with _connected(address) as ray:
         fitting, needs = actor_plan(ray.cluster_resources(), worker_gigabytes(rulers))
+        if address == "local":  # Ray knows nothing of a Slurm job's limit
+            fitting = min(fitting, workers_that_fit(worker_gigabytes(rulers)))
         remote, signatures = ray.remote(_Actor).options(**needs), [ruler.signature for ruler in rulers]
 
         def start() -> tuple[Any, Any]:

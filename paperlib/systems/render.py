@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'UNREADABLE', 'item_facts', 'empty_ladder', 'source_fingerprint', 'ClipFolder', 'render']
 
-# %% ../../nbs/systems/render.ipynb #eb244dac
+# %% ../../nbs/systems/render.ipynb #432000f6
 import filecmp
 import hashlib
 import io
@@ -27,7 +27,7 @@ from ..formats.items import clean_items
 from ..formats.ladder import clean_ladder
 from ..formats.scores import score_columns, set_aside
 from ..formats.table import MAX_ROWS, to_text
-from ..parallel import available_cores, in_processes
+from ..parallel import available_cores, in_processes, workers_that_fit
 from ..plugins import cache_key, forget_imports, runs_again
 from ..progress import progress
 from .base import System
@@ -103,7 +103,7 @@ def _store(system: System, clip: Wave, path: str) -> str:
         scratch.write_bytes(encoded.getvalue())
     return path
 
-# %% ../../nbs/systems/render.ipynb #422f3c92
+# %% ../../nbs/systems/render.ipynb #6f55d984
 def _convert_all(system: System, rows: pd.DataFrame, workers: int | None) -> dict[str, dict[str, str] | str]:
     """Make the clips of `rows`. Returns what `_convert` says of each item."""
     jobs: dict[tuple[str, str, str], dict[float, str]] = {}
@@ -114,7 +114,7 @@ def _convert_all(system: System, rows: pd.DataFrame, workers: int | None) -> dic
         (item, source, emotion), paths = job
         return item, _convert(system, source, emotion, paths)
 
-    workers = min(workers or min(available_cores(), 1 + len(jobs) // 8), len(jobs))
+    workers = min(workers or min(available_cores(), workers_that_fit(0.4), 1 + len(jobs) // 8), len(jobs))
     done = in_processes(lambda: work, jobs.items(), workers)
     return dict(progress(done, system.name, len(jobs), "item"))
 

@@ -8,6 +8,7 @@ from helpers.toy_scoring import Peak, tone_ladder
 
 from paperlib.cli.main import main
 from paperlib.errors import PaperlibError
+from paperlib.rulers.base import loading
 from paperlib.scoring import workers
 from paperlib.scoring.ladder import score_ladder
 from paperlib.scoring.workers import Device, find_device
@@ -92,3 +93,42 @@ def test_doctor_and_scoring_name_the_device(machine, tmp_path, capsys, caplog):
     with caplog.at_level(logging.INFO, "paperlib"):
         score_ladder(tone_ladder(tmp_path, 1), [Peak(tmp_path / "diary")], workers=1)
     assert caplog.text.count(line) == 1
+
+
+class Crowded(Peak):
+    """Gives 1 on a GPU and 2 on the CPU. The GPU lacks room for its model, or for a clip over `most`."""
+
+    def __init__(self, diary, most):
+        super().__init__(diary)
+        self.most = most
+
+    def load(self, device):
+        self.device = device
+        with loading("the model", "Reinstall it."):
+            if device == "cuda" and not self.most:
+                raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    def measure(self, clip, context):
+        if self.device == "cuda" and clip.wave.max() > self.most:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate(handle)")
+        return 1.0 if self.device == "cuda" else 2.0
+
+
+@pytest.mark.parametrize(("most", "expected"), [(0.4, [1, 1, 2, 2, 1]), (0, [2] * 5)])
+def test_a_gpu_out_of_memory_costs_no_clip(tmp_path, monkeypatch, most, expected):
+    monkeypatch.setattr(workers, "choose_device", lambda: "cuda")
+    monkeypatch.setattr(workers, "default_workers", lambda *_: 1)
+    scores = score_ladder(tone_ladder(tmp_path, 1), [Crowded(tmp_path / "diary", most)])
+    assert scores["ra_peak"].tolist() == expected and (scores["error"] == "").all()
+
+
+def test_a_ruler_that_ran_out_of_memory_on_its_own_device_tries_again_at_the_end(tmp_path):
+    class Busy(Peak):
+        def measure(self, clip, context):
+            peak = super().measure(clip, context)
+            if len(self.events("measure")) <= 2:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+            return peak
+
+    scores = score_ladder(tone_ladder(tmp_path, 1), [busy := Busy(tmp_path / "diary")], workers=1)
+    assert scores["ra_peak"].notna().all() and len(busy.events("measure")) == 7
