@@ -17,6 +17,7 @@ website:
       - section: Systems
         contents:
           - formats/ladder.ipynb
+          - formats/other_tools.ipynb
           - systems/base.ipynb
           - systems/world.ipynb
           - systems/reference.ipynb
@@ -34,6 +35,7 @@ website:
           - text.ipynb
           - readings/forms.ipynb
           - readings/english_chinese.ipynb
+          - readings/spellings.ipynb
           - rulers/speaker.ipynb
           - rulers/prosody.ipynb
           - rulers/mcd.ipynb
