@@ -23,6 +23,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'paperlib.audio._peak': ('audio.html#_peak', 'paperlib/audio.py'),
                                 'paperlib.audio._polarities': ('audio.html#_polarities', 'paperlib/audio.py'),
                                 'paperlib.audio._recording': ('audio.html#_recording', 'paperlib/audio.py'),
+                                'paperlib.audio._resampled': ('audio.html#_resampled', 'paperlib/audio.py'),
                                 'paperlib.audio._samples': ('audio.html#_samples', 'paperlib/audio.py'),
                                 'paperlib.audio._segment': ('audio.html#_segment', 'paperlib/audio.py'),
                                 'paperlib.audio._stated_seconds': ('audio.html#_stated_seconds', 'paperlib/audio.py'),

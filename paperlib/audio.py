@@ -422,7 +422,15 @@ def _full_scale(samples: Samples) -> int:
         raise ClipError("corrupt", "some samples are NaN or infinite")
     return 32768 if 256 <= peak <= 65536 and (np.abs(samples) > HEADROOM).mean() > 0.01 else 1
 
-# %% ../nbs/audio.ipynb #fddb7f13
+# %% ../nbs/audio.ipynb #0a4dc8b6
+def _resampled(wave: Wave, rate: int) -> Wave:
+    has_offset = abs(wave.sum()) > 0.001 * len(wave)
+    offset = np.median(wave) if has_offset else 0  # a median keeps 16-bit samples on their grid
+    return np.asarray(
+        np.round(soxr.resample(wave - offset, rate, RATE, quality="VHQ") * 32768) / 32768 + offset
+    )
+
+
 def to_wave(samples: Samples, rate: int) -> tuple[Wave, bool]:
     """Samples by channel as a wave, and whether a scale or a polarity had to be mended."""
     scale = _full_scale(samples)
@@ -430,7 +438,7 @@ def to_wave(samples: Samples, rate: int) -> tuple[Wave, bool]:
     mended = bool((gains != 1).any())
     wave = (samples * gains if mended else samples).mean(axis=1)
     if rate != RATE:
-        wave = np.round(soxr.resample(wave, rate, RATE, quality="VHQ") * 32768) / 32768
+        wave = _resampled(wave, rate)
     return wave, mended
 
 # %% ../nbs/audio.ipynb #742aaad4
@@ -532,8 +540,8 @@ def save(path: Path | str, wave: Wave) -> None:
     with replacing(path) as scratch:
         soundfile.write(scratch, np.clip(wave, -1, 1), RATE)
 
-# %% ../nbs/audio.ipynb #fd4624c0
-READING = 2
+# %% ../nbs/audio.ipynb #6428ad10
+READING = 3
 
 
 def read_clip(path: Path | str) -> bytes:
@@ -567,15 +575,15 @@ def check_speech(wave: Wave) -> Wave:
         raise ClipError("too short", f"{len(wave) / RATE:.3f} s, and the limit is {MIN_SECONDS:g} s")
     return wave
 
-# %% ../nbs/audio.ipynb #29794414
+# %% ../nbs/audio.ipynb #15b21395
 def centred(wave: Wave) -> Wave:
     """The wave without its DC offset. Digital silence comes out as zeros."""
     from scipy.ndimage import uniform_filter1d
 
     held = np.diff(np.flatnonzero(np.diff(wave)), prepend=-1, append=len(wave) - 1)
     sounding = np.repeat(held < RATE // 100, held)
-    if not sounding.any():
-        return wave - wave.mean()
+    if sounding.sum() < RATE // 10:  # a few clicks at most
+        return np.asarray(wave - np.median(wave))
     offset = np.median(uniform_filter1d(wave[sounding], RATE // 10, output=float))
     return np.where(sounding, wave - offset, 0).astype(np.float32)
 

@@ -64,7 +64,8 @@ def assert_holds(wave, *parts):
     ],
 )
 def test_a_lossless_file_gives_the_very_floats_of_libsndfile(form, subtype, rate, channels):
-    samples = np.random.default_rng(0).uniform(-1, 1, (4001, channels))
+    samples = np.random.default_rng(0).uniform(-0.9, 0.9, (4001, channels))
+    samples += 1 / 256 * (subtype == "PCM_U8") - samples.mean()  # 8 bits are rounded down
     data = written(samples, rate, subtype, form)
     wave = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)[0].mean(axis=1)
     if rate != RATE:

@@ -6,7 +6,7 @@
 __all__ = ['LEVEL', 'WAVLM_SV', 'ECAPA_VOXCELEB', 'cosine', 'Speaker', 'loud_enough', 'without_pauses', 'part_starts', 'GE2E',
            'WavLM', 'Ecapa']
 
-# %% ../../nbs/rulers/speaker.ipynb #58dfc9ef
+# %% ../../nbs/rulers/speaker.ipynb #0e40ebee
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,32 +27,32 @@ from paperlib.rulers.base import (
     loading,
     within_attention_limit,
 )
-from .speech import declicked
+from .speech import declicked, speech_of
 
 # %% ../../nbs/rulers/speaker.ipynb #23a7803a
 def cosine(a: Sequence[float], b: Sequence[float]) -> float:
     """The cosine of the angle between two embeddings, from -1 to 1."""
     return float(np.dot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b)))
 
-# %% ../../nbs/rulers/speaker.ipynb #232f6f72
+# %% ../../nbs/rulers/speaker.ipynb #57cf23f2
 LEVEL = -26  # dBFS
 
 
 class Speaker(PreparedRuler):
-    """A speaker model, which hears every clip at `LEVEL`."""
+    """A speaker model, which hears a clip's speech at `LEVEL`."""
 
     column = "secs"
 
     def _signed(self, name: str, **details: object) -> str:
         if self.prepare:
-            return sign(name, **details, level=f"{LEVEL}dBFS", code=2)
+            return sign(name, **details, heard="speech", level=f"{LEVEL}dBFS", code=2)
         return sign(name, **details, code=1)
 
     def _input(self, clip: Clip) -> Wave:
         if not self.prepare:
             return clip.as_recorded.wave
-        decibels = loudness(clip.derive(declicked))
-        return np.asarray(clip.wave * 10 ** ((LEVEL - decibels) / 20))
+        clean = clip.derive(declicked)
+        return np.asarray(speech_of(clip.wave, clean) * 10 ** ((LEVEL - loudness(clean)) / 20))
 
 # %% ../../nbs/rulers/speaker.ipynb #aaf570b2
 _VOTE = 480  # samples
