@@ -55,16 +55,17 @@ def reasons_table(verdicts: pd.DataFrame) -> Table:
     frame = verdicts[verdicts["emotion"] != ALL].rename(columns=str.capitalize)
     return Table("reasons", "The reason for each verdict", frame, "Each reason gives its own n.")
 
-# %% ../../nbs/paper/verdicts.ipynb #948a8e87
+# %% ../../nbs/paper/verdicts.ipynb #a7411b5d
 def _on_knob(results: TierResults, system: str) -> Iterator[Sentence]:
     own = results.verdicts[results.verdicts["system"] == system]
     by_emotion, about = dict(own[["emotion", "verdict"]].to_numpy()), f"{results.tier.id} {system}"
-    template = "The verdict on `{system}`, the worst of its emotions', is `{verdict}`. {words}"
+    template = "Over all emotions, the verdict on `{system}` is `{verdict}`. {words}"
     yield sentence(template, about, system=system, verdict=by_emotion.pop(ALL), words=in_words(by_emotion))
     for ruler in results.rulers(system, "reach"):
         reach, real = (results.figure(system, "reach", ruler, at) for at in _REACH)
         yield sentence(
-            "Its reach is {reach}" + (", and that of the real recordings is {real}." if real.n else "."),
+            "Over all emotions, its reach is {reach}"
+            + (", and that of the real recordings is {real}." if real.n else "."),
             about,
             reach=as_cell(reach, "reach"),
             **{"real": as_cell(real, "reach")} if real.n else {},
@@ -94,7 +95,7 @@ def on_verdicts(results: TierResults) -> Iterator[Sentence]:
         yield from _on_knob(results, system)
     yield from _on_controls(results)
 
-# %% ../../nbs/paper/verdicts.ipynb #e5641a96
+# %% ../../nbs/paper/verdicts.ipynb #d108aaea
 def _stacked(tiers: Sequence[TierResults], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The tiers' lines, system by system, with the test set second and n last."""
     named = (frame.assign(**{"Test set": each.tier.title}) for each, frame in zip(tiers, frames, strict=True))
@@ -117,7 +118,7 @@ def across_tiers(tiers: Sequence[TierResults]) -> Table:
         frames.append(whole.join(words, on="System"))
     caption = (
         "Measured. Under each ranker is EIT from the weak alpha to the strong, where chance is 0.5. Under "
-        "each emotion is its verdict, and under all the worst of those. A dash: no such emotion. n counts "
+        "each emotion is its verdict, and all is mixed where those differ. A dash: no such emotion. n counts "
         "items."
     )
     frame = _without_order_by(_stacked(judged, frames))

@@ -71,7 +71,7 @@ def reaches(figure: Figure, mark: float) -> str:
         return YES if figure.low > mark - FAR else UNSURE
     return NO if figure.high < mark + FAR else UNSURE
 
-# %% ../../nbs/protocols/verdict.ipynb #6afb41dd
+# %% ../../nbs/protocols/verdict.ipynb #492d6682
 LADDERS_NEEDED = {2: 24, 3: 12, 4: 8, 5: 7, 6: 6}  # by the number of settings
 
 
@@ -98,7 +98,7 @@ def _order(knob: Knob) -> Answer:
     return Answer(
         UNSURE,
         share,
-        f"With {plural(share.n, 'ladder')} the order could be luck: {found}. Try about {needed} ladders.",
+        f"The order could be luck: {found}. Try about {needed} ladders.",
     )
 
 # %% ../../nbs/protocols/verdict.ipynb #4fb68c3e
@@ -122,7 +122,7 @@ def _speech(knob: Knob) -> Answer:
         return Answer(UNSURE, lost if words_lost == UNSURE else kept)
     return Answer(YES if lost.n or kept.n else UNCHECKED, lost if lost.n else kept)
 
-# %% ../../nbs/protocols/verdict.ipynb #a92fc20e
+# %% ../../nbs/protocols/verdict.ipynb #9ea8b419
 _ADD_NEUTRAL = "Add each speaker's neutral recording, in the column neutral"
 
 
@@ -136,7 +136,7 @@ def _name(knob: Knob) -> str:
 
 
 def _leads(lead: Figure, own: Figure) -> str:
-    if lead.value > 0 and lead.low > -CLEAR_LEAD:
+    if lead.value > 0 and lead.low > -CLEAR_LEAD and own.value > CLEAR_LEAD:
         return YES
     return (
         NO if lead.value < -CLEAR_LEAD and lead.high < 0 and own.value - lead.value > CLEAR_LEAD else UNSURE
@@ -175,24 +175,23 @@ def _why_unchecked(knob: Knob) -> str:
         "Use one that knows it; `paperlib train emotion` makes one from your recordings."
     )
 
-# %% ../../nbs/protocols/verdict.ipynb #35432094
-def _widened(figure: Figure, settings: int) -> Figure:
+# %% ../../nbs/protocols/verdict.ipynb #072877cf
+def _is_clear(fall: Figure, settings: int) -> bool:
     pairs = max(settings * (settings - 1) // 2, 1)
-    factor = stdtrit(figure.n - 1, 1 - 0.025 / pairs) / stdtrit(figure.n - 1, 0.975)
-    error = factor * max(figure.high - figure.value, figure.value - figure.low)
-    return figure._replace(low=figure.value - error, high=figure.value + error)
+    widening = stdtrit(fall.n - 1, 1 - 0.025 / pairs) / stdtrit(fall.n - 1, 0.975)
+    return bool(fall.value > widening * max(fall.high - fall.value, fall.value - fall.low))
 
 
 def _evenness(knob: Knob) -> Answer:
     share, fall = knob["evenness"], knob["fall"]
-    if fall.value > FALL and _widened(fall, knob.settings).low > 0:
+    if fall.value > FALL and _is_clear(fall, knob.settings):
         found = (
             f"Intensity rises up to setting {fall.where}, and then falls by {fall.value:.0%} of its range."
         )
         return Answer(NO, fall, f"{found} Stop the knob there, or find out why it turns back.")
     if knob.direction <= 0 or not share.n:
         return Answer(UNSURE if share.n else UNCHECKED, share)
-    if share.value < SWITCH and _widened(share, knob.settings).high < STRAIGHT:
+    if share.value < SWITCH and share.high < STRAIGHT:
         found = (
             f"80% of the rise comes between settings {share.where}, in {share.value:.0%} of the knob's range."
         )

@@ -411,7 +411,7 @@ def report(results: Results, with_audio: bool = True) -> Document:
     tab = f"Emotion intensity: {', '.join(results.systems)}"
     return Document(TITLE, _counts(results), filled(made), "report", tab)
 
-# %% ../../nbs/report/page.ipynb #99930596
+# %% ../../nbs/report/page.ipynb #3a9e4893
 LISTING = "report_files/files.txt"
 WRITTEN = ("summary.csv", "knob.csv", "report.html", LISTING)
 ALWAYS_SAVED = ("main", "prosody")  # the other plots are saved on request
@@ -429,7 +429,7 @@ def results_folder(out: Path, inputs: Iterable[Path | str] = ()) -> Destination:
     listed = _listed(out)
     forms = {
         out / "summary.csv": lambda path: starts_with(path, "system,slice,metric,ruler,at,value,low,high,n,"),
-        out / "knob.csv": lambda path: starts_with(path, "system,emotion,verdict,reason\n"),
+        out / "knob.csv": lambda path: starts_with(path, "system,emotion,verdict,reason"),
         out / "report.html": lambda path: f"<h1>{TITLE}</h1>".encode() in path.read_bytes(),
         out / "scores.csv": is_as_evaluated,
         out / "scores.signatures.json": holds_signatures,

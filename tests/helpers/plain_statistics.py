@@ -6,7 +6,7 @@ A figure is `(value, low, high, n)`. An observation is `(value, weight, speaker,
 import math
 from collections import Counter
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations
 from statistics import correlation, fmean, linear_regression
 
 import numpy as np
@@ -236,8 +236,18 @@ def by_anchor(places, items, ranker):
                 yield ("ra_norm", ranker, NEUTRAL), normalised(neutral, emotional, neutral)
 
 
-def item_figures(rungs, tie, eit, bws):
-    """One item's figures from its valid scores by alpha."""
+def item_figures(clips, ranker, tie, eit, bws):
+    """One item's figures from its clips."""
+    rungs = rungs_of(clips, clips[0]["item"], ranker)
+    failed = [clip["alpha"] for clip in clips if math.isnan(clip[ranker])]
+    if pairs := list(combinations(sorted([*rungs, *failed]), 2)):
+        shares = (rise(rungs[a], rungs[b], tie) if a in rungs and b in rungs else 0 for a, b in pairs)
+        yield "ordered", "", fmean(shares)
+    low, top = (end(clip["alpha"] for clip in clips) for end in (min, max))
+    if low < top and (low in failed or top in failed):
+        yield "ra_rise", "", 0
+    elif low < top and low in rungs and top in rungs:
+        yield "ra_rise", "", rungs[top] - rungs[low]
     for weak, strong in [(eit[0], eit[1]), (eit[1], eit[2]), (eit[0], eit[2])]:
         whole = all(alpha in rungs for alpha in eit)
         if whole:
@@ -249,7 +259,6 @@ def item_figures(rungs, tie, eit, bws):
         for alpha in bws:
             yield "bws", f"{alpha:g}", (alpha in best) / len(best) - (alpha in worst) / len(worst)
     if len(rungs) > 1:
-        yield "ordered", "", fmean(rise(rungs[a], rungs[b], tie) for a, b in combinations(sorted(rungs), 2))
         ranks = [sum(rise(other, own, tie) for other in rungs.values()) for own in rungs.values()]
         places = [sorted(rungs).index(alpha) for alpha in rungs]
         yield "spearman", "", correlation(places, ranks) if len(set(ranks)) > 1 else 0
@@ -264,12 +273,15 @@ def by_item(outputs, items, ranker, tie, eit, bws):
     seen = {}
     for item, facts in items.items():
         listed = set(eit) <= {clip["alpha"] for clip in outputs if clip["item"] == item}
-        for metric, at, value in item_figures(rungs_of(outputs, item, ranker), tie, eit, bws):
+        for metric, at, value in item_figures(
+            [clip for clip in outputs if clip["item"] == item], ranker, tie, eit, bws
+        ):
             if listed or metric != "eit_lost_wrong":
                 seen.setdefault((metric, at), []).append((value, 1, facts["speaker"], item))
     for (metric, at), values in seen.items():
         if metric != "eit_lost_wrong" or len(values) > len(seen.get(("eit", at), [])):
-            yield (metric, ranker, at), figure(values, (-1, 1) if metric in ("bws", "spearman") else (0, 1))
+            limits = {"bws": (-1, 1), "spearman": (-1, 1), "ra_rise": (-math.inf, math.inf)}
+            yield (metric, ranker, at), figure(values, limits.get(metric, (0, 1)))
 
 
 def by_level(places, items, ranker, tie):

@@ -10,6 +10,7 @@ from paperlib.protocols.paired import between_alphas, between_systems
 
 KEY, FIELDS = ["system", "slice", "metric", "ruler", "at"], ["value", "low", "high", "n"]
 NEEDS = {"eit": (0.5, 0.75, 1), "bws": (0, 0.5, 1, 1.5)}
+OF_MEAN_CURVES = ["evenness", "fall", "words_lost", "mos_kept"]  # test_questions.py has their oracles
 OTHER_LADDER = {"eit": (-1, 2, 10), "bws": (-1, 0.1, 10)}
 
 
@@ -25,7 +26,11 @@ OTHER_LADDER = {"eit": (-1, 2, 10), "bws": (-1, 0.1, 10)}
 )
 def test_every_figure(tier, by, settings):
     scores = messy_scores(**tier)
-    ours = Figures(scores, by=by, **settings).summary.set_index(KEY)[FIELDS]
+    ours = (
+        Figures(scores, by=by, **settings)
+        .summary.query("metric not in @OF_MEAN_CURVES")
+        .set_index(KEY)[FIELDS]
+    )
     theirs = plain.summary(scores.to_dict("records"), by, **settings)
     assert sorted(ours.index) == sorted(theirs)
     expected = pd.DataFrame([theirs[key] for key in ours.index], ours.index, FIELDS)
@@ -62,8 +67,8 @@ def item_values(outputs, system):
             name = ("ra", column) if column == "ra_is09" else (column, "unknown")
             for alpha, value in plain.rungs_of(own, item, column).items():
                 found.setdefault((*name, f"{alpha:g}"), {})[item] = value
-        rungs = plain.rungs_of(own, item, "ra_is09")
-        for metric, at, value in plain.item_figures(rungs, 0.01, NEEDS["eit"], NEEDS["bws"]):
+        clips = [clip for clip in own if clip["item"] == item]
+        for metric, at, value in plain.item_figures(clips, "ra_is09", 0.01, NEEDS["eit"], NEEDS["bws"]):
             if item in listing(outputs, system, metric, at):
                 found.setdefault((metric, "ra_is09", at), {})[item] = value
     return found

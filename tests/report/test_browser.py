@@ -11,6 +11,7 @@ from helpers.scored import HOSTILE
 from playwright.sync_api import sync_playwright
 
 from paperlib.formats.table import read_table
+from paperlib.protocols.verdict import QUESTIONS
 from paperlib.settings import Settings
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -47,10 +48,11 @@ def test_it_needs_nothing_else(page):
 
 
 def test_the_verdict_comes_first_with_the_reasons_of_knob_csv(page, report):
-    verdicts = pd.read_csv(report.out / "knob.csv").query("emotion != 'all'")
+    verdicts = pd.read_csv(report.out / "knob.csv").query("system == @HOSTILE[0]")
     first = page.locator("main > section").first.locator("article").first
     assert first.bounding_box()["y"] < 200
-    assert first.locator("dd").all_inner_texts() == list(verdicts["reason"][verdicts["system"] == HOSTILE[0]])
+    assert all(reason in first.inner_text() for reason in verdicts["reason"])
+    assert first.locator("dd b").all_inner_texts()[:5] == verdicts[list(QUESTIONS)].iloc[0].tolist()
     card = page.locator(".card").first
     assert "dB per unit of α" in card.inner_text() and "could not be scored" in card.inner_text()
 
