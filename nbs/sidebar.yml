@@ -65,8 +65,11 @@ website:
           - protocols/paired.ipynb
           - protocols/left_out.ipynb
           - protocols/evidence.ipynb
+          - protocols/questions.ipynb
           - protocols/permutation.ipynb
+          - protocols/knobs.ipynb
           - protocols/verdict.ipynb
+          - protocols/simulation.ipynb
       - section: Reports
         contents:
           - report/document.ipynb
@@ -146,6 +149,7 @@ website:
           - plugins.ipynb
           - parallel.ipynb
           - progress.ipynb
+          - wording.ipynb
           - diagnosis.ipynb
       - section: Python and commands
         contents:
