@@ -269,14 +269,43 @@ def test_on_a_phone_a_refusal_is_in_view_and_the_next_trial_starts_at_its_top(pa
     assert page.inner_text("#count").startswith("Trial 2") and in_view(page, "#restart-part")
 
 
-def test_enter_on_a_play_button_plays_once_and_then_goes_on(page, trial):
+def test_enter_on_a_play_button_plays_it_again(page, trial):
     _, key, _ = trial
+    press(page, key)
     for clip in range(1, page.locator("#players button").count() + 1):
         press(page, "Tab", "Enter")
         page.wait_for_selector(f"#players .heard:nth-child({clip}):not(.playing):focus")
-    assert press(page, "Enter")[1] == "Answer each question first."
-    press(page, key, "Tab")
-    assert page.is_visible("#players :focus") and press(page, "Enter")[0].startswith("Trial 2")
+    page.evaluate("player.addEventListener('play', () => (window.replayed = true))")
+    assert press(page, "Enter")[0].startswith("Trial 1") and "To replay a clip" in page.inner_text("#trial")
+    page.wait_for_function("window.replayed", polling=50)
+
+
+def test_back_and_next_keep_their_place_so_a_double_tap_changes_no_answer(page, download, tmp_path):
+    site = make(ladder_file(tmp_path), "--only", "bws", "--checks", "0")
+    begin(page, site)
+    answer(page, site, {}, trials=2)
+    given = download(partial(page.click, "#download"))
+    test = json.loads(page.text_content("#test"))["id"]
+    file = f"answers-intensity-{test[:6]}-{given['code']}.json"
+    assert page.inner_text("#status") == f"The file holds 2 of 2 trials. Look for {file} in your downloads."
+    for width, height in [(320, 480), (390, 560), (390, 720), (390, 844), (844, 330), (1280, 720)]:
+        page.set_viewport_size({"width": width, "height": height})
+        back, onward = (page.locator(button).bounding_box() for button in ("#revisit", "#download"))
+        assert back["y"] + back["height"] <= height and onward["x"] + onward["width"] <= width
+        for box, headings in [(back, ["Trial 2", "Trial 1", "Trial 1"]), (onward, ["Trial 2", "Thank you"])]:
+            for heading in headings:
+                page.evaluate("scrollTo(0, 1e4)")
+                page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+                assert page.inner_text("h1:visible").startswith(heading)
+                assert [page.locator(".bar:visible button").nth(at).bounding_box() for at in (0, 1)] == [
+                    back,
+                    onward,
+                ]
+    choices = [
+        [each["choices"] for each in sheet["answers"]]
+        for sheet in (given, download(partial(page.click, "#download")))
+    ]
+    assert choices[0] == choices[1]
 
 
 @pytest.mark.parametrize("button", ["#play-all", "#download-part"])
@@ -324,14 +353,15 @@ def test_a_second_listener_starts_afresh_and_the_first_loses_nothing(page, downl
         ("<b>First", 2),
         ("Second", 1),
     ]
-    assert first["code"] != second["code"]
+    assert first["code"] != second["code"] and f"{second['code']}.json" in page.inner_text("#status")
 
     for reply, left in (("dismiss", 2), ("accept", 1)):
         page.once("dialog", lambda dialog, reply=reply: getattr(dialog, reply)())
         page.click("li:last-child button:text('Erase')")
         page.reload()
         assert page.locator("#earlier li").count() == left
-    page.click("button:text('Continue')")
+    tap = "button => (button.click(), getComputedStyle(byId('questions')).pointerEvents)"
+    assert page.eval_on_selector("button:text('Continue')", tap) == "none"  # a second tap reaches no answer
     assert (page.inner_text("#listener"), page.inner_text("#count")) == ("<b>First", "Trial 3 of 6")
 
 

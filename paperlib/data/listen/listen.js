@@ -5,6 +5,7 @@ const test = JSON.parse(byId("test").textContent);
 const trials = new Map(test.trials.map((trial) => [trial.id, trial]));
 const STORE = `listening-test-${test.id}`;
 const player = new Audio();
+const DOUBLE_TAP = 500; // milliseconds
 
 // A listener is { name, code, order, at, answers }, and an answer is { choices, heard, seconds }.
 let state = null; // the listener who is answering
@@ -63,7 +64,14 @@ function turnPage(change) {
   show();
 }
 
-function download(listener) {
+// Any button outside the bar gives way to another control, which a second tap must not press.
+function turnPageSlowly(change) {
+  document.body.style.pointerEvents = "none";
+  setTimeout(() => (document.body.style.pointerEvents = ""), DOUBLE_TAP);
+  turnPage(change);
+}
+
+function download(listener, remark = "") {
   save();
   const { name, code } = listener;
   const answers = answered(listener).map((trial) => {
@@ -73,13 +81,14 @@ function download(listener) {
   const saved = new Date().toISOString();
   const text = JSON.stringify({ format: test.format, test: test.id, name, code, saved, answers }, null, 1);
   const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  element("a", { href, download: `answers-${code}.json` }).click();
+  const file = `answers-${test.name}-${code}.json`;
+  element("a", { href, download: file }).click();
+  say(`The file holds ${progressOf(listener)}${remark || "."} Look for ${file} in your downloads.`, "");
 }
 
 function downloadPart() {
-  download(state);
   const unfinished = Object.keys(answer().choices).length && lacking();
-  say(`The file holds ${progressOf(state)}${unfinished ? `, without this one. ${unfinished}` : "."}`);
+  download(state, unfinished ? `, without this one. ${unfinished}` : "");
 }
 
 // Listeners
@@ -97,13 +106,13 @@ function start(name) {
 // A page can't know whether a download was kept, so the last listener's answers are set aside, not erased.
 function startAfresh() {
   byId("name").value = "";
-  turnPage(() => ([state, earlier] = [null, [...earlier, state]]));
+  turnPageSlowly(() => ([state, earlier] = [null, [...earlier, state]]));
 }
 
 const allBut = ({ code }) => earlier.filter((listener) => listener.code !== code);
 
 function resume(listener) {
-  turnPage(() => ([state, earlier] = [listener, allBut(listener)]));
+  turnPageSlowly(() => ([state, earlier] = [listener, allBut(listener)]));
 }
 
 function erase(listener) {
@@ -130,9 +139,8 @@ function markPlayers() {
     const heard = answer().heard.includes(clip);
     button.classList.toggle("playing", queue[0] === clip);
     button.classList.toggle("heard", heard);
-    button.firstChild.textContent = `${heard ? "✓" : "▶"} ${clipName(clip)} `;
+    button.ariaLabel = `${heard ? "Replay" : "Play"} ${clipName(clip)}`;
   });
-  byId("play-all").classList.toggle("heard", answer().heard.length === current().clips.length);
 }
 
 const clipName = (clip) => (current().clips.length > 1 ? `Clip ${current().options[clip]}` : "Clip");
@@ -182,9 +190,8 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function say(message) {
-  byId("status").textContent = message;
-  if (message) byId("status").scrollIntoView({ block: "nearest" });
+function say(message, className = "warning") {
+  Object.assign(byId("status"), { textContent: message, className });
 }
 
 // An option's key is the first of its letters that is still free, or else any free letter. P plays.
@@ -223,13 +230,15 @@ function showTrial(trial) {
   Object.assign(byId("progress"), { max: trials.size, value: state.at });
   Object.assign(byId("instruction"), { textContent: trial.instruction, hidden: !trial.instruction });
   const keyOf = (clip) => (keysOf(trial.options).includes(`${clip + 1}`) ? "P" : clip + 1);
-  const buttons = trial.clips.map((_, clip) => element("button", { onclick: () => play([clip]) }, " ", element("kbd", {}, keyOf(clip))));
+  const buttons = trial.clips.map((_, clip) => {
+    const tick = element("span", { className: "tick" }, "✓");
+    return element("button", { onclick: () => play([clip]) }, `▶ ${clipName(clip)} `, tick, element("kbd", {}, keyOf(clip)));
+  });
   byId("players").replaceChildren(...buttons);
   byId("play-all").hidden = buttons.length === 1;
   byId("questions").replaceChildren(...trial.questions.map(questionBox));
   byId("back").disabled = state.at === 0;
-  for (const hint of document.querySelectorAll(".hint")) hint.hidden = hint.dataset.kind !== trial.kind;
-  say("");
+  for (const hint of document.querySelectorAll(".hint[data-kind]")) hint.hidden = hint.dataset.kind !== trial.kind;
 }
 
 function show() {
@@ -238,6 +247,7 @@ function show() {
   if (page === "trial") showTrial(current());
   byId("earlier").hidden = !earlier.length;
   byId("earlier-list").replaceChildren(...earlier.map(earlierRow));
+  say("");
   play([]);
   startClock();
   scrollTo(0, 0);
@@ -255,8 +265,7 @@ function actionFor(event) {
   if (clips[key - 1]) return () => play([key - 1]);
   if (key === "p") return playAll;
   if (key === "backspace") return () => move(-1);
-  // Enter presses a button, but does not replay what has been heard: Space does that.
-  if (key === "enter" && !event.target.matches("button:not(.heard)")) return () => move(1);
+  if (key === "enter" && !event.target.matches("button")) return () => move(1);
 }
 
 // After a click or a shortcut, a button gives the focus back, so that Enter means Next.
