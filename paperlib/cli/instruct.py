@@ -6,7 +6,7 @@
 __all__ = ['log', 'ANY_ALPHAS', 'write_lists', 'system_lists', 'show', 'named_file', 'configure_instruct', 'run_instruct',
            'configure_probes', 'run_probes', 'configure_listen', 'run_listen', 'configure_answers', 'run_answers']
 
-# %% ../../nbs/cli/instruct.ipynb #ba848b23
+# %% ../../nbs/cli/instruct.ipynb #2e9ba393
 import argparse
 import logging
 import textwrap
@@ -28,12 +28,13 @@ from ..listen.answers import MAX_FAILED, ask_model, estimate, read_answers
 from ..listen.blind import Key, read_key
 from ..listen.emotion import emotion_trials
 from ..listen.naturalness import naturalness_trials
+from ..listen.pairs import at_main_setting
 from ..listen.preference import preference_trials
 from ..listen.report import check_folder, tables, write_results
 from ..listen.results import score_test
-from ..listen.site import default_key_path, make_site, minutes
+from ..listen.site import default_key_path, make_site, minutes, title_of
 from ..listen.trials import DEFAULT_ITEMS, KINDS, LADDER_KINDS, add_checks, exam_trials, ladder_trials
-from ..report.tables import Table
+from ..report.tables import NO_VALUE, Table
 from ..settings import Settings, parse_alphas, parse_list
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def system_lists(name: str, lines: list[Line]) -> dict[str, tuple[list[Line], st
         f"{name}_judge": (lines, "the judge's input for those clips"),
     }
 
-# %% ../../nbs/cli/instruct.ipynb #4112e556
+# %% ../../nbs/cli/instruct.ipynb #b12343df
 def _is_table(path: Path, table: Table) -> bool:
     """Whether a file is one of the three that an earlier table of this name was written to."""
     text = path.with_suffix(".md")
@@ -68,7 +69,7 @@ def _is_table(path: Path, table: Table) -> bool:
 
 def show(table: Table, out: Path | None, inputs: Sequence[Path | None] = ()) -> None:
     """Print a table, and with `out` write it there."""
-    text = table.frame.map(str).to_string(index=False)
+    text = table.frame.astype(object).fillna(NO_VALUE).map(str).to_string(index=False)
     print(table.title, text, *map(textwrap.fill, [table.caption, *table.notes]), "", sep="\n")
     if out:
         files = (out / f"{table.name}.{kind}" for kind in ("csv", "md", "tex"))
@@ -211,7 +212,7 @@ def configure_probes(parser: argparse.ArgumentParser) -> None:
 def run_probes(args: argparse.Namespace) -> int:
     return run_instruct(args)
 
-# %% ../../nbs/cli/instruct.ipynb #02ebcef8
+# %% ../../nbs/cli/instruct.ipynb #9e0f88bc
 ANY_ALPHAS = ("emotion", "naturalness", "preference")  # the kinds that play whichever alphas there are
 
 
@@ -227,7 +228,8 @@ def configure_listen(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--only",
         choices=[*LADDER_KINDS, *ANY_ALPHAS],
-        help="one kind of trial (default: eit and bws); emotion asks which one is heard, "
+        help="one kind of trial (default: eit, the emotion intensity test, and bws, best-worst scaling); "
+        "emotion asks which one is heard, "
         "naturalness for a MOS rating from 1 to 5, and preference for an A/B choice between systems",
     )
     parser.add_argument(
@@ -237,10 +239,12 @@ def configure_listen(parser: argparse.ArgumentParser) -> None:
         help="for emotion, naturalness and preference: the alphas to play (default: all)",
     )
     parser.add_argument(
-        "--own-alphas",
-        action="store_true",
-        help="for eit and bws: play a system that lacks their alphas at its own",
+        "--at",
+        metavar="ALPHA",
+        help="in place of --alphas: play each system at one setting, as a report's main table has it: "
+        "this one, or else its top; `auto` for the main table's default",
     )
+    parser.add_argument("--own-alphas", action="store_true", help=argparse.SUPPRESS)  # always so
     parser.add_argument(
         "--question", metavar="TEXT", help=f"for --only preference (default: {KINDS['preference'].wording})"
     )
@@ -269,7 +273,7 @@ def configure_listen(parser: argparse.ArgumentParser) -> None:
     add_settings(parser)
     add_ladder(parser)
 
-# %% ../../nbs/cli/instruct.ipynb #08be7996
+# %% ../../nbs/cli/instruct.ipynb #88d5c8b8
 def _chosen(rows: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:
     for column in ("system", "language"):
         known = sorted(set(rows.get(column, [])) - {""})
@@ -289,12 +293,14 @@ def _is_exam(path: Path) -> bool:
 
 
 def _check_listen(args: argparse.Namespace) -> None:
-    any_alphas, of_ladders = args.only in ANY_ALPHAS, args.eit or args.bws or args.own_alphas
+    any_alphas, of_ladders = args.only in ANY_ALPHAS, args.eit or args.bws
     problems = {
         "--alphas is for --only emotion, naturalness or preference.": args.played and not any_alphas,
+        "--at is for --only emotion, naturalness or preference.": args.at and not any_alphas,
+        "Give --at or --alphas, not both.": args.at and args.played,
         "The answers of --offer are for --only emotion.": args.offer and args.only != "emotion",
         "--question is for --only preference.": args.question and args.only != "preference",
-        f"--only {args.only} takes its alphas from --alphas alone.": any_alphas and of_ladders,
+        f"--only {args.only} takes its alphas from --alphas or --at.": any_alphas and of_ladders,
     }
     for message in (message for message, found in problems.items() if found):
         raise PaperlibError(message)
@@ -304,6 +310,8 @@ def _trials(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
     _check_listen(args)
     if not _is_exam(args.manifest):
         ladder = _chosen(read_ladder(args.manifest, settings.levels), args)
+        if args.at:
+            ladder = at_main_setting(ladder, settings)
         with naming("--alphas"):
             items, alphas = args.items or DEFAULT_ITEMS, parse_alphas(args.played or "", settings.levels)
         if args.only == "emotion":
@@ -312,14 +320,12 @@ def _trials(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
             return naturalness_trials(ladder, settings, items, alphas)
         if args.only == "preference":
             return preference_trials(ladder, settings, items, alphas, args.question or "")
-        return ladder_trials(
-            ladder, settings, items, [args.only] if args.only else LADDER_KINDS, args.own_alphas
-        )
+        return ladder_trials(ladder, settings, items, [args.only] if args.only else LADDER_KINDS)
     if args.only or args.system:
         raise PaperlibError(f"--only and --system are for a ladder, and {args.manifest} is an exam.")
     return exam_trials(_chosen(read_trials(args.manifest), args), settings.seed, args.items)
 
-# %% ../../nbs/cli/instruct.ipynb #43af37a2
+# %% ../../nbs/cli/instruct.ipynb #bd1cfcbe
 def run_listen(args: argparse.Namespace) -> int:
     settings = settings_from(args)
     trials = add_checks(_trials(args, settings), args.checks, settings.seed)
@@ -334,6 +340,7 @@ def run_listen(args: argparse.Namespace) -> int:
     )
     print(*(f"{name}: {count}" for name, count in counts.items()), sep="; ", end=". ")
     print(f"It takes about {minutes(key.trials)} min.")
+    print(f"Its title is {title_of(key)!r}.")
     print(f"Publish the folder {args.out}, or open {args.out / 'index.html'}")
     print(f"Keep {key_path} private, and keep it safe: `paperlib answers` needs it.")
     return 0

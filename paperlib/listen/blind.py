@@ -63,7 +63,7 @@ def alias(secret: bytes, *parts: object) -> str:
     """A name that says nothing of `parts` to anyone without the secret."""
     return hmac.new(secret, "/".join(map(str, parts)).encode(), "sha256").hexdigest()[:16]
 
-# %% ../../nbs/listen/blind.ipynb #11c4442e
+# %% ../../nbs/listen/blind.ipynb #913ad3bd
 def _lengths(paths: "pd.Series[str]") -> "pd.Series[int]":
     """Each clip's samples. A test can't do without a clip, so one that can't be played is an error."""
     lengths, failures = {}, []
@@ -91,7 +91,8 @@ def blind(trials: pd.DataFrame, site: Path, equal_loudness: bool = False) -> Key
             f"The longest is {trials.path[lengths.idxmax()]}: without its item, the test is shorter."
         )
     trials = trials.assign(sha256=trials.path.map(audio.clip_sha256))
-    design = trials.drop(columns="path").assign(equal_loudness=equal_loudness, format=FORMAT)
+    design = trials.drop(columns=["path", "scale"], errors="ignore")  # neither changes what is heard
+    design = design.assign(equal_loudness=equal_loudness, format=FORMAT)
     secret = hashlib.sha256(design.to_json(orient="values").encode()).digest()
     named = trials.assign(
         audio=[f"audio/{alias(secret, *clip)}.wav" for clip in zip(trials.trial, trials.option, strict=True)],
@@ -130,7 +131,7 @@ def published_wave(clip: dict[Any, Any], equal_loudness: bool) -> Wave:
         wave = _at_level(check_sound(clip["sound"], len(wave), generator), level)
     return (wave + generator.triangular(-1, 0, 1, len(wave)) / 32768).astype(np.float32)
 
-# %% ../../nbs/listen/blind.ipynb #e6c7df47
+# %% ../../nbs/listen/blind.ipynb #02a17deb
 def write_key(key: Key, path: Path) -> None:
     """Save a key as JSON. Its paths start at its own folder, so it can move with the site."""
     trials = key.trials.assign(path=[os.path.relpath(clip, path.parent) for clip in key.trials.path])
@@ -168,7 +169,7 @@ def reading(path: Path, what: str) -> Iterator[Any]:
         yield stored
     except KeyError as error:
         raise PaperlibError(f"{path} is not {what}: it lacks {error}.") from None
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise PaperlibError(f"{path} is not {what}: {error}.") from None
 
 

@@ -6,7 +6,7 @@
 __all__ = ['log', 'BASIC', 'DECOYS', 'METRIC', 'offered', 'at_alphas', 'single_trials', 'emotion_trials', 'named', 'confusion',
            'known_emotions', 'ruler_answers']
 
-# %% ../../nbs/listen/emotion.ipynb #f5ff6926
+# %% ../../nbs/listen/emotion.ipynb #7b85ed2b
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -24,10 +24,11 @@ from paperlib.listen.trials import (
     draw,
     drawn_ladders,
     listed,
+    scale_texts,
     shuffled_items,
 )
 from ..protocols.clips import EMOTIONAL, NEUTRAL, OUTPUT
-from ..protocols.scales import place_of
+from ..protocols.scales import place_of, scales_of
 from ..scoring.ladder import with_anchors
 from ..settings import Settings
 
@@ -74,7 +75,7 @@ def at_alphas(outputs: pd.DataFrame, alphas: Sequence[float]) -> pd.DataFrame:
             log.warning(f"{system} has no clip at alpha {listed(absent)}.")
     return outputs[outputs.alpha.isin(alphas) | outputs.alpha.isna()] if alphas else outputs
 
-# %% ../../nbs/listen/emotion.ipynb #45d7bdf8
+# %% ../../nbs/listen/emotion.ipynb #7e1207f5
 def single_trials(
     ladder: pd.DataFrame, settings: Settings, items: int, alphas: Sequence[float]
 ) -> pd.DataFrame:
@@ -92,7 +93,8 @@ def single_trials(
     table = clips[["system", *ITEM, "speaker", "language", "alpha", "path"]].reindex(
         columns=COLUMNS, fill_value=""
     )
-    return table.assign(trial=table.index, option="A", check=False, expected=np.nan, role=clips.role)
+    table = table.assign(trial=table.index, option="A", check=False, expected=np.nan, role=clips.role)
+    return table.assign(scale=scale_texts(table.system, scales_of(ladder[ladder.role == OUTPUT], settings)))
 
 
 def emotion_trials(

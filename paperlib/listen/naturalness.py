@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'LEVELS', 'naturalness_trials', 'ratings_of', 'opinion_scores', 'opinion_differences', 'correlations']
 
-# %% ../../nbs/listen/naturalness.ipynb #7eec66a6
+# %% ../../nbs/listen/naturalness.ipynb #d330b8d4
 import logging
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ import pandas as pd
 
 from .crossed import crossed_means, crossed_tests
 from .emotion import single_trials
-from .pairs import meetings, paired, placed, scales_of
+from .pairs import in_order, meetings, paired, placed
 from .trials import DEFAULT_ITEMS, LISTENERS
 from ..protocols.clips import ALL, OUTPUT
 from ..protocols.scales import NO_KNOB
@@ -32,23 +32,23 @@ def naturalness_trials(
         log.warning("No real recording anchors the scale: give the manifest a `source` or `neutral` column.")
     return trials
 
-# %% ../../nbs/listen/naturalness.ipynb #a8b595a0
+# %% ../../nbs/listen/naturalness.ipynb #338f46eb
 def ratings_of(answers: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     """Each `rater` and `listener`'s `value` for each clip, with what the clip is; in the tables' order."""
     values = answers.assign(value=answers.choice.astype(float))
     values = values.groupby(["rater", "listener", "trial"], as_index=False, sort=False)[["value"]].mean()
     clips = placed(trials).sort_values("alpha")[["trial", "system", "item", "speaker", "at"]]
-    return pd.DataFrame({"system": list(scales_of(placed(trials)))}).merge(clips).merge(values)
+    return pd.DataFrame({"system": in_order(placed(trials))}).merge(clips).merge(values)
 
 
 def opinion_scores(ratings: pd.DataFrame) -> pd.DataFrame:
-    """Each rater's MOS for each system: over `all` its rungs, and `at` each."""
+    """Each rater's MOS for each system: over `all` its settings, and `at` each."""
     rows = pd.concat([ratings.assign(at=ALL), ratings[ratings["at"] != NO_KNOB]], ignore_index=True)
-    return crossed_means(rows, ["rater", "system", "at"], within=(1, 5)).drop(columns="p")
+    return crossed_means(rows, ["rater", "system", "at"], within=(1, 5))
 
 
 def opinion_differences(ratings: pd.DataFrame, trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each `system` minus each `other`, over `all` rungs that meet and at each; and the omissions."""
+    """Each `system` minus each `other`, over `all` matched settings and at each; and the omissions."""
     pairs, omitted = paired(ratings, meetings(trials), ["rater", "listener", "item"])
     return crossed_tests(pairs, within=(-4, 4)), omitted
 

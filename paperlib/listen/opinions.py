@@ -32,10 +32,14 @@ from paperlib.report.plots import (
 )
 from ..report.tables import NO_VALUE, Cell, Table, number
 
-# %% ../../nbs/listen/opinions.ipynb #6358533e
+# %% ../../nbs/listen/opinions.ipynb #5c39705a
 MOST_OPEN_ROWS = 20
 RATERS = {"mos": "predicted MOS"}
-HOLM = "p is two-sided. Holm's correction is over this table's lines, for each rater."
+HOLM = (
+    "p is from a two-sided sign-flip test, which may be more cautious than the interval. "
+    "To fall under 0.05, it needs six listeners or six items (speakers, if there are five or more). "
+    "Holm's correction is over this table's lines, for each rater."
+)
 
 
 def cells(rows: pd.DataFrame) -> list[Cell]:
@@ -65,8 +69,9 @@ def _frame(rows: pd.DataFrame, figures: dict[str, Any], counted: str, other: str
 
 
 def _parts(rows: pd.DataFrame, name: str, title: str) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """The name, title and rows of a result for whole systems, and of that for each rung."""
-    rows = rows.sort_values("rater", key=lambda raters: raters != LISTENERS, kind="stable")
+    """The name, title and rows of a result for whole systems, and of that for each setting."""
+    line = rows.groupby(list(rows.columns.intersection(MEETING)), sort=False).ngroup()
+    rows = rows.iloc[np.lexsort([rows.rater != LISTENERS, line])]
     whole = rows["at"] == ALL
     parts = (name, title, rows[whole]), (f"{name}_by_alpha", f"{title}, by alpha", rows[~whole])
     return (part for part in parts if len(part[2]))
@@ -77,14 +82,14 @@ def _notes(rows: pd.DataFrame) -> list[str]:
     others = ["A model's intervals are over items, or over speakers where there are enough."]
     return crossed_notes(rows[people]) + others * (not people.all())
 
-# %% ../../nbs/listen/opinions.ipynb #1430a932
+# %% ../../nbs/listen/opinions.ipynb #74b06e29
 def naturalness_tables(summary: pd.DataFrame, differences: pd.DataFrame) -> Iterator[Table]:
-    """The MOS of systems and of their rungs, and their paired differences."""
+    """The MOS of systems and of their settings, and their paired differences."""
     for name, title, rows in _parts(summary.assign(rater=summary.ruler), "naturalness", "Naturalness"):
         over = ", over all of a system's alphas" if name == "naturalness" else ""
-        caption = f"Mean opinion score, from 1 (bad) to 5 (excellent){over}."
+        caption = f"Mean opinion score (MOS), from 1 (bad) to 5 (excellent){over}."
         yield Table(name, title, _frame(rows, {"MOS": cells(rows)}, "Ratings"), caption, _notes(rows))
-    caption = "Within a listener and an item, at alphas that stand alike on the two systems' ranges."
+    caption = "Differences in mean opinion score (MOS), within a listener and an item, at matched settings."
     for name, title, rows in _parts(differences, "naturalness_differences", "MOS, one system minus another"):
         frame = _frame(rows, {"Difference": cells(rows)}, "Pairs", "Minus")
         yield Table(name, title, frame, caption, [*_notes(rows), HOLM], folded=len(rows) > MOST_OPEN_ROWS)
@@ -93,19 +98,31 @@ def naturalness_tables(summary: pd.DataFrame, differences: pd.DataFrame) -> Iter
 def correlation_table(rows: pd.DataFrame) -> Table:
     """How other raters follow the listeners' MOS."""
     figures = {"Pearson": rows.pearson, "Spearman": rows.spearman, "Bias": rows.bias, "RMSE": rows.rmse}
-    names = {"Rater": rows.rater.replace(RATERS | {LISTENERS: "a listener"}), "Over": rows.level}
+    names = {
+        "Rater": rows.rater.replace(RATERS | {LISTENERS: "a listener"}),
+        "Over": rows.level.replace("rungs", "settings"),
+    }
     frame = pd.DataFrame(names | {name: list(map(Cell, each)) for name, each in figures.items()})
-    caption = "Bias is the rater minus the listeners. A listener is set against the mean of the others."
+    caption = (
+        "Bias is the rater minus the listeners, and RMSE is the root-mean-square error. "
+        "A listener is set against the mean of the others."
+    )
     notes = ["A correlation needs three points, and ratings that vary."] if rows.pearson.isna().any() else []
-    return Table("correlation", "Agreement with the listeners' MOS", frame.assign(n=rows.n), caption, notes)
+    return Table(
+        "correlation",
+        "Agreement with the listeners' mean opinion score",
+        frame.assign(n=rows.n),
+        caption,
+        notes,
+    )
 
-# %% ../../nbs/listen/opinions.ipynb #dfb5ad23
+# %% ../../nbs/listen/opinions.ipynb #7e15acad
 def _outcomes(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {str(outcome): own.reset_index(drop=True) for outcome, own in rows.groupby("outcome")}
 
 
 def preference_tables(preference: pd.DataFrame, question: str) -> Iterator[Table]:
-    """The shares of each answer to `question`, and the test: for systems, and for their rungs."""
+    """The shares of each answer to `question`, and the test: for systems, and for their settings."""
     headers = {"system": "For system", "none": "Neither", "other": "For other", "net": "Net"}
     caption = f"“{question}” The share of each answer. Net is the first share less the last, and p tests it."
     for name, title, rows in _parts(preference, "preference", "A/B preference"):
@@ -115,7 +132,7 @@ def preference_tables(preference: pd.DataFrame, question: str) -> Iterator[Table
             name, title, _frame(parts["net"], figures, "Answers", "Other"), caption, [*_notes(rows), HOLM]
         )
 
-# %% ../../nbs/listen/opinions.ipynb #b553d80d
+# %% ../../nbs/listen/opinions.ipynb #ea78e42a
 @house_style()
 def _systems_figure(rows: pd.DataFrame) -> Figure:
     systems, raters = pd.Index(rows.system.unique()), rows.groupby("ruler", sort=False)
@@ -154,7 +171,7 @@ def _rungs_figure(rows: pd.DataFrame) -> Figure:
 
 
 def naturalness_plots(summary: pd.DataFrame) -> Iterator[Plot]:
-    """Every rater's MOS for each system, and the listeners' for each rung."""
+    """Every rater's MOS for each system, and the listeners' for each setting."""
     caption = "Bars are 95% intervals. The table of the same name has the counts."
     yield Plot("naturalness", "Naturalness", _systems_figure(summary[summary["at"] == ALL]), caption)
     people = summary[summary.ruler == LISTENERS]
@@ -162,7 +179,7 @@ def naturalness_plots(summary: pd.DataFrame) -> Iterator[Plot]:
         words = f"The listeners' MOS. A level line has no knob. {caption}"
         yield Plot("naturalness_by_alpha", "Naturalness, by alpha", _rungs_figure(people), words)
 
-# %% ../../nbs/listen/opinions.ipynb #09182b5a
+# %% ../../nbs/listen/opinions.ipynb #119b4c94
 @house_style()
 def _bars_figure(rows: pd.DataFrame) -> Figure:
     parts = _outcomes(rows)
@@ -187,7 +204,7 @@ def _bars_figure(rows: pd.DataFrame) -> Figure:
 
 
 def preference_plots(preference: pd.DataFrame) -> Iterator[Plot]:
-    """The listeners' shares, for systems and for their rungs."""
+    """The listeners' shares, for systems and for their settings."""
     caption = "What listeners preferred. The table of the same name has intervals, tests and counts."
     for name, title, rows in _parts(
         preference[preference.rater == LISTENERS], "preference", "A/B preference"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'KIND', 'OUTCOMES', 'preference_trials', 'preferences']
 
-# %% ../../nbs/listen/preference.ipynb #6470b9d3
+# %% ../../nbs/listen/preference.ipynb #87c9ca3d
 import logging
 from collections.abc import Iterator, Sequence
 
@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import PaperlibError
-from .crossed import crossed_means, crossed_tests, whole_and_parts
+from .crossed import NET, SHARE, crossed_means, crossed_tests, whole_and_parts
 from .emotion import at_alphas
-from .pairs import MEETING, clip_name, meetings, placed
+from .pairs import MEETING, clip_name, in_order, meetings, placed
 from paperlib.listen.trials import (
     COLUMNS,
     DEFAULT_ITEMS,
@@ -24,9 +24,11 @@ from paperlib.listen.trials import (
     check_size,
     draw,
     placements,
+    scale_texts,
     shuffled_items,
 )
 from ..protocols.clips import EMOTIONAL, OUTPUT
+from ..protocols.scales import scales_of
 from ..scoring.ladder import with_anchors
 from ..settings import Settings
 
@@ -51,7 +53,7 @@ def _rivals(ladder: pd.DataFrame, alphas: Sequence[float]) -> pd.DataFrame:
     log.warning(f"{lone} is the only system, so it is compared with the real recordings.")
     return pd.concat([outputs, real], ignore_index=True)
 
-# %% ../../nbs/listen/preference.ipynb #4a1138ff
+# %% ../../nbs/listen/preference.ipynb #4b2fcfa7
 def _pairs(clips: pd.DataFrame, count: int, generator: np.random.Generator) -> Iterator[list[int]]:
     """Each trial's two rows of `clips`, A first."""
     rows = placed(clips).assign(row=range(len(clips)))
@@ -76,8 +78,12 @@ def preference_trials(
     alphas: Sequence[float] = (),
     question: str = "",
 ) -> pd.DataFrame:
-    """A/B trials on `items` items, for every two systems and rungs that meet, at `alphas` or at all."""
+    """A/B trials on `items` items, for every two systems at matched settings: `alphas`, or all."""
     clips = _rivals(ladder, alphas).assign(kind=KIND)
+    clips["scale"] = scale_texts(clips.system, scales_of(ladder[ladder.role == OUTPUT], settings))
+    if meetings(clips).empty:
+        fix = "Give --alphas one of each system's, or use --at."
+        raise PaperlibError(f"No two systems have those alphas at the same place in their range. {fix}")
     pairs = list(_pairs(clips, items, np.random.default_rng(settings.seed)))
     if not pairs:
         raise PaperlibError("No two systems share an item. Give the same sentence the same `item` in each.")
@@ -90,28 +96,28 @@ def preference_trials(
         check=False,
         expected=np.nan,
         role=clips.role,
+        scale=clips.scale,
         wording=" ".join(question.split()) or KINDS[KIND].wording,
     )
 
-# %% ../../nbs/listen/preference.ipynb #155c8e9f
+# %% ../../nbs/listen/preference.ipynb #82b3ca6c
 OUTCOMES = {"system": 1, "none": 0, "other": -1}
 
 
 def preferences(answers: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
-    """For each `rater` and comparison, over `all` rungs and at each: every `outcome`'s share, and `net`."""
+    """For each `rater` and comparison, over `all` settings and at each: every `outcome`'s share, and `net`."""
     clips = placed(trials)
-    theirs = clips[["trial", "system", "at"]].set_axis(["trial", "other", "other_at"], axis=1)
-    rows = (
-        meetings(trials).merge(clips).merge(theirs).merge(answers[["rater", "listener", "trial", "choice"]])
-    )
+    clips = pd.DataFrame({"system": in_order(clips)}).merge(clips.sort_values("alpha"))
+    second = clips.duplicated("trial")
+    theirs = clips.loc[second, ["trial", "system", "at"]].set_axis(["trial", "other", "other_at"], axis=1)
+    rows = pd.DataFrame({"other": in_order(clips)}).merge(clips[~second].merge(theirs))
+    rows = rows.merge(answers[["rater", "listener", "trial", "choice"]])
     rows["value"] = np.select([rows.choice == rows.option, rows.choice == "none"], [1.0, 0.0], -1.0)
     tables = [
         crossed_means(
-            whole_and_parts(rows.assign(value=1.0 * (rows.value == count))), ["rater", *MEETING], (0, 1)
-        )
-        .drop(columns="p")
-        .assign(outcome=outcome)
+            whole_and_parts(rows.assign(value=1.0 * (rows.value == count))), ["rater", *MEETING], SHARE
+        ).assign(outcome=outcome)
         for outcome, count in OUTCOMES.items()
     ]
-    table = pd.concat([crossed_tests(rows, within=(-1, 1)).assign(outcome="net"), *tables], ignore_index=True)
+    table = pd.concat([crossed_tests(rows, NET).assign(outcome="net"), *tables], ignore_index=True)
     return table[list(dict.fromkeys(["rater", *MEETING, "outcome", *table.columns]))]

@@ -7,7 +7,7 @@ __all__ = ['QUESTION', 'VOTE', 'CLIP', 'ONE_ANSWER', 'HEARD', 'MOS', 'RATERS', '
            'mean_scores', 'differences', 'followed', 'agreement', 'Results', 'screening_notes', 'unblinded',
            'automatic', 'model_name', 'score_test']
 
-# %% ../../nbs/listen/results.ipynb #e6bd7a4e
+# %% ../../nbs/listen/results.ipynb #678bea22
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -31,9 +31,9 @@ from ..protocols.intervals import mean_intervals
 from ..protocols.ranking import tie_band
 from ..protocols.scales import place_of
 from ..protocols.summary import COLUMNS, summarise_clips
-from ..settings import Settings
+from ..settings import Chosen, Settings
 
-# %% ../../nbs/listen/results.ipynb #2392f942
+# %% ../../nbs/listen/results.ipynb #5d7aa525
 QUESTION = ["trial", "question"]
 VOTE = ["rater", *QUESTION, "choice", "weight"]
 
@@ -45,7 +45,7 @@ def cast(answers: pd.DataFrame, rater: str) -> pd.DataFrame:
 
 
 def ranker_votes(clips: pd.DataFrame, ranker: str, settings: Settings) -> pd.DataFrame:
-    """A ranker's votes, from its column in the trials. A trial with a lost or degenerate clip gets none."""
+    """A ranker's votes, from its column in the trials. A trial with a failed or outlying clip gets none."""
     sound = clips[ranker].between(*settings.degenerate).groupby(clips.trial).transform("all")
     clips, answers = clips[sound], []
     for kind, question, sign in (("eit", "more", 1), ("bws", "most", 1), ("bws", "least", -1)):
@@ -54,7 +54,7 @@ def ranker_votes(clips: pd.DataFrame, ranker: str, settings: Settings) -> pd.Dat
         answers.append(clips[chosen & (clips.kind == kind)].assign(question=question))
     return cast(pd.concat(answers).rename(columns={"option": "choice"}), ranker)
 
-# %% ../../nbs/listen/results.ipynb #8b82f93f
+# %% ../../nbs/listen/results.ipynb #1b0228bc
 def item_scores(votes: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     """`rater, system, item, emotion, speaker, metric, at, value`: a row for each pair or alpha of an item."""
     signed = votes.weight.where(votes.question != "least", -votes.weight)
@@ -72,19 +72,23 @@ def item_scores(votes: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     return rows[["rater", "system", *ITEM, "speaker", "metric", "at", "value"]]
 
 
+def _within(table: pd.DataFrame, limit: pd.Series | int) -> pd.DataFrame:
+    return table.assign(low=table.low.clip(lower=-limit), high=table.high.clip(upper=limit))
+
+
 def mean_scores(items: pd.DataFrame) -> pd.DataFrame:
     """The mean of item scores for each rater, system, metric and `at`, with its interval."""
     by = ["rater", "system", "metric", "at"]
     bws = items.metric == "bws"
     means = mean_intervals(items[~bws], "value", by, share=True), mean_intervals(items[bws], "value", by)
-    table = pd.concat(means, ignore_index=True)
-    return table.assign(low=table.low.clip(lower=-1), high=table.high.clip(upper=1))
+    return _within(pd.concat(means, ignore_index=True), 1)
 
-# %% ../../nbs/listen/results.ipynb #2aee995d
+# %% ../../nbs/listen/results.ipynb #460ac39b
 def differences(items: pd.DataFrame, trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """For each rater and two systems, the mean of `system` minus `other`; and the omissions."""
     pairs, omitted = paired(items, meetings(trials[trials.system != ""]), ["rater", "metric", *ITEM])
     table = mean_intervals(pairs, "value", ["rater", "system", "other", "metric", "at", "other_at"])
+    table = _within(table, pd.Series(np.where(table.metric == "bws", 2, 1)))
     return table.assign(other_at=table.pop("other_at")), omitted
 
 # %% ../../nbs/listen/results.ipynb #8e266bbf
@@ -236,7 +240,7 @@ def unblinded(answers: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
         chosen["chosen_system"] = clips.system
     return answers.merge(facts).merge(pd.DataFrame(chosen), how="left")
 
-# %% ../../nbs/listen/results.ipynb #de4c58c2
+# %% ../../nbs/listen/results.ipynb #d8b9edc4
 def _with_scores(
     scores: pd.DataFrame, trials: pd.DataFrame, columns: list[str], notes: list[str]
 ) -> pd.DataFrame:
@@ -246,7 +250,7 @@ def _with_scores(
     clips = trials.merge(scored, how="left", on=key)
     unique = clips.drop_duplicates(key)
     if unique.scored.isna().all():
-        first = ", ".join(f"{name} {value}" for name, value in unique[CLIP].iloc[0].items())
+        first = ", ".join(f"{name} {value}" for name, value in unique[CLIP].iloc[0].dropna().items())
         fix = "Evaluate the same manifest."
         raise PaperlibError(f"The scores hold none of the test's clips, such as {first}. {fix}")
     if absent := unique.scored.isna().sum():
@@ -281,7 +285,7 @@ def automatic(scores: pd.DataFrame, trials: pd.DataFrame, settings: Settings) ->
         kind = clips.kind.iloc[0]
         own = scores.merge(clips[CLIP].drop_duplicates())
         if len(own):
-            alphas: dict[str, Any] = {str(kind): tuple(sorted(clips.alpha.unique()))}
+            alphas: dict[str, Any] = {str(kind): Chosen(sorted(clips.alpha.unique()))}
             summary = summarise_clips(prepare(own, replace(settings, **alphas)), by=())
             summaries.append(summary.loc[summary.metric == kind, COLUMNS])
     return pd.concat(summaries).assign(rater="ranker")
@@ -440,7 +444,7 @@ def _score_exam(
         votes += [cast(answers.dropna(subset="choice"), model_name(judge))] if judge else []
     return votes
 
-# %% ../../nbs/listen/results.ipynb #ed709db0
+# %% ../../nbs/listen/results.ipynb #c0e582bc
 def model_name(model: str) -> str:
     """A model's name as a rater, which says that it is one."""
     return f"model: {model}"
@@ -487,7 +491,7 @@ def _score_ladder(
         results.omit(_ranker_omissions(clips, ranker, settings))
         if lost := count - own.trial.nunique():
             results.notes.append(
-                f"{ranker} sits out {lost} of {count} trials, for a lost or degenerate clip."
+                f"{ranker} sits out {lost} of {count} trials, for a clip that failed or is an outlier."
             )
     return theirs
 

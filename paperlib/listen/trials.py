@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['log', 'LISTENERS', 'LETTERS', 'ITEM', 'TEXT_COLUMNS', 'COLUMNS', 'DEFAULT_ITEMS', 'MAX_TRIALS', 'KINDS', 'QUESTIONS',
-           'LADDER_KINDS', 'Alphas', 'NEEDS_NO_KNOB', 'Kind', 'options_of', 'draw', 'drawn_ladders', 'placements',
+           'LADDER_KINDS', 'NEEDS_NO_KNOB', 'Kind', 'options_of', 'draw', 'drawn_ladders', 'placements', 'scale_texts',
            'check_size', 'listed', 'shuffled_items', 'ladder_trials', 'exam_trials', 'add_checks', 'right_answers']
 
-# %% ../../nbs/listen/trials.ipynb #72afb930
+# %% ../../nbs/listen/trials.ipynb #d4a6609b
 import logging
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import PaperlibError
-from ..protocols.scales import scale_of_grids
+from ..protocols.scales import Scale, asked_for, place_of, scales_of
 from ..settings import Settings
 
 log = logging.getLogger(__name__)
@@ -33,12 +33,13 @@ COLUMNS = ["trial", "kind", "option", "check", "alpha", "expected", *TEXT_COLUMN
 DEFAULT_ITEMS = 12
 MAX_TRIALS = 5_000
 
-# %% ../../nbs/listen/trials.ipynb #0769ff74
+# %% ../../nbs/listen/trials.ipynb #013b3831
 @dataclass(frozen=True)
 class Kind:
     """What a kind of trial plays and asks."""
 
     title: str
+    topic: str  # one word, for the title of the page and the names of its downloads
     clips: int
     questions: dict[str, str]  # each one's name in files, and its label in the report
     rule: str  # what the page says to answer in an attention check
@@ -52,16 +53,25 @@ class Kind:
 
 
 KINDS = {
-    "eit": Kind("EIT pairs", 2, {"more": "EIT pair"}, "If one clip is beeps, choose it.", ("A", "B")),
+    "eit": Kind(
+        "Emotion intensity test (EIT) pairs",
+        "intensity",
+        2,
+        {"more": "stronger of two"},
+        "If one clip is beeps, choose it.",
+        ("A", "B"),
+    ),
     "bws": Kind(
-        "BWS sets",
+        "Best-worst scaling (BWS) sets",
+        "intensity",
         4,
-        {"most": "BWS, most", "least": "BWS, least"},
+        {"most": "strongest of four", "least": "weakest of four"},
         "If there are beeps and hiss, the beeps are “most” and the hiss is “least”.",
         ("A", "B", "C", "D"),
     ),
     "emotion": Kind(
         "Which-emotion trials",
+        "emotion",
         1,
         {"emotion": "which emotion"},
         "If the clip is beeps, choose the first answer. If it is hiss, choose the last.",
@@ -71,6 +81,7 @@ KINDS = {
     ),
     "naturalness": Kind(
         "Naturalness ratings",
+        "naturalness",
         1,
         {"rating": "naturalness"},
         "If the clip is beeps, choose 5. If it is hiss, choose 1.",
@@ -84,6 +95,7 @@ KINDS = {
     ),
     "preference": Kind(
         "A/B preference trials",
+        "preference",
         2,
         {"prefer": "A/B preference"},
         "If one clip is beeps, choose it.",
@@ -96,6 +108,7 @@ KINDS = {
     ),
     "verdict": Kind(
         "True-or-false trials",
+        "instructions",
         1,
         {"follows": "true or false"},
         "If the clip is beeps, answer true. If it is hiss, answer false.",
@@ -125,17 +138,7 @@ def draw(candidates: pd.DataFrame, count: int) -> pd.DataFrame:
         speakers[speaker] += 1
     return candidates.iloc[picked]
 
-# %% ../../nbs/listen/trials.ipynb #593206a1
-Alphas = dict[str, tuple[float, ...]]  # by system
-
-
-def _complete(outputs: pd.DataFrame, alphas: Alphas) -> pd.DataFrame:
-    """The rows at a system's `alphas` of those items that it made at all of them."""
-    wanted = outputs.system.map(alphas)
-    rows = outputs.loc[[alpha in own for alpha, own in zip(outputs.alpha, wanted, strict=True)]]
-    return rows[rows.groupby(["system", *ITEM]).alpha.transform("nunique") == wanted[rows.index].map(len)]
-
-
+# %% ../../nbs/listen/trials.ipynb #fda3ef35
 def drawn_ladders(rows: pd.DataFrame, count: int, order: pd.DataFrame) -> Iterator[list[pd.DataFrame]]:
     """For each system, its drawn items, each with its clips from the lowest alpha up."""
     rows = rows.assign(systems=rows.groupby(ITEM).system.transform("nunique"))
@@ -152,7 +155,7 @@ def placements(size: int, generator: np.random.Generator) -> Iterator[list[int]]
         for shift in generator.permutation(size):
             yield [int(place) for place in (places + shift) % size]
 
-# %% ../../nbs/listen/trials.ipynb #daa681d0
+# %% ../../nbs/listen/trials.ipynb #0b01b55a
 def _placed(kind: str, items: list[pd.DataFrame], generator: np.random.Generator) -> Iterator[pd.DataFrame]:
     """One system's trials: every pair of an item's clips for EIT, or all four for BWS."""
     size = KINDS[kind].clips
@@ -166,12 +169,18 @@ def _table(trials: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return table.reindex(columns=COLUMNS, fill_value="").assign(check=False)
 
 
+def scale_texts(systems: pd.Series, scales: dict[str, Scale]) -> pd.Series:
+    """For the column `scale`: the settings that make up each system's range."""
+    texts = {name: " ".join(map(place_of, scale.usual or scale.rungs)) for name, scale in scales.items()}
+    return systems.map(texts).fillna("")
+
+
 def check_size(trials: int) -> None:
     """Refuse a test that nobody could finish."""
     if trials > MAX_TRIALS:
         raise PaperlibError(f"That is {trials:,} trials, and the limit is {MAX_TRIALS:,}. Lower --items.")
 
-# %% ../../nbs/listen/trials.ipynb #c6feb33d
+# %% ../../nbs/listen/trials.ipynb #355ec3b3
 NEEDS_NO_KNOB = "Without a knob, use --only naturalness, preference or emotion."
 
 
@@ -190,21 +199,18 @@ def ladder_trials(
     settings: Settings,
     items: int = DEFAULT_ITEMS,
     kinds: Sequence[str] = LADDER_KINDS,
-    own_alphas: bool = False,
 ) -> pd.DataFrame:
     """EIT pairs and BWS sets for `items` items of each system in a clean ladder."""
-    if "bws" in kinds and len(settings.bws) != KINDS["bws"].clips:
+    if "bws" in kinds and asked_for(settings, "bws") and len(settings.bws) != KINDS["bws"].clips:
         raise PaperlibError(
             f"Listeners' BWS takes four alphas, not {len(settings.bws)}. Give four with --bws."
         )
     outputs = ladder.loc[ladder.role == "output", ["system", *ITEM, "speaker", "language", "alpha", "path"]]
+    outputs = outputs.reset_index(drop=True)
     generator = np.random.default_rng(settings.seed)
     order = shuffled_items(outputs, generator)
-    alphas = {kind: dict.fromkeys(outputs.system, tuple(getattr(settings, kind))) for kind in kinds}
-    own = {kind: alphas[kind] | _own_alphas(outputs, kind, settings) for kind in kinds}
-    if own_alphas or outputs.alpha.hasnans or all(_complete(outputs, each).empty for each in alphas.values()):
-        alphas = own
-    usable = {kind: _usable(outputs, kind, alphas[kind], own[kind]) for kind in kinds}
+    scales = scales_of(outputs, settings)
+    usable = {kind: _usable(outputs, kind, scales, settings) for kind in kinds}
     check_size(sum(_count(rows, kind, items) for kind, rows in usable.items()))
     trials = [
         trial
@@ -216,39 +222,40 @@ def ladder_trials(
         found = listed(outputs.alpha)
         fix = f"Choose among yours ({found}) with --eit or --bws." if found else NEEDS_NO_KNOB
         raise PaperlibError(f"No item has the alphas for a trial. {fix}")
-    return _table(trials).assign(expected=np.nan)
+    table = _table(trials)
+    return table.assign(expected=np.nan, scale=scale_texts(table.system, scales))
 
 
-def _own_alphas(outputs: pd.DataFrame, kind: str, settings: Settings) -> Alphas:
-    """The alphas of each system that has enough for a kind of trial."""
-    alphas = {}
+def _why_none(scale: Scale, kind: str, settings: Settings) -> str:
+    """Why a system has too few settings for a kind of trial."""
+    takes = f"which takes {KINDS[kind].clips} alphas"
+    if not scale.rungs:
+        return "since it has no knob"
+    if len(scale.rungs) < KINDS[kind].clips:
+        return f"{takes}: it has {len(scale.rungs)}"
+    if asked_for(settings, kind):
+        return f"since it lacks one of the alphas {listed(getattr(settings, kind))}"
+    return f"{takes} at positions that the systems and their items share. Test it alone with --system"
+
+
+def _usable(outputs: pd.DataFrame, kind: str, scales: dict[str, Scale], settings: Settings) -> pd.DataFrame:
+    """The clips of the items that have all of a trial's alphas, with a notice of those that don't."""
+    usable = pd.Series(False, outputs.index)
     for system, own in outputs.groupby("system"):
-        scale = scale_of_grids(own.groupby(ITEM).alpha.agg(tuple), settings)
-        exact = {float(f"{alpha:g}"): alpha for alpha in own.alpha.unique()}
-        alphas[str(system)] = tuple(exact[alpha] for alpha in getattr(scale, kind))
-    return {system: own for system, own in alphas.items() if len(own) >= KINDS[kind].clips}
-
-
-def _usable(outputs: pd.DataFrame, kind: str, alphas: Alphas, own_alphas: Alphas) -> pd.DataFrame:
-    """The clips from which trials of a kind can be drawn, with a notice of the items that can't be."""
-    rows = _complete(outputs, alphas)
-    for system, wanted in sorted(alphas.items()):
-        own = outputs[outputs.system == system]
-        lacking = sorted(set(own["item"]) - set(rows["item"][rows.system == system]))
-        if own.alpha.isna().all():
-            log.warning(f"{system} has no knob, and gets no {kind.upper()} trial.")
-        elif (rungs := own.alpha.nunique()) < (needed := KINDS[kind].clips):
-            log.warning(
-                f"{system} gets no {kind.upper()} trial, which takes {needed} alphas: it has {rungs}."
-            )
-        elif lacking:
-            fix = f" --own-alphas plays it at {listed(own_alphas[system])}." * (own_alphas[system] != wanted)
+        scale = scales[str(system)]
+        if len(wanted := getattr(scale, kind)) < KINDS[kind].clips:
+            log.warning(f"{system} gets no {kind.upper()} trial, {_why_none(scale, kind, settings)}.")
+            continue
+        rows = own[own.alpha.map(place_of).isin(list(map(place_of, wanted)))]
+        rows = rows[rows.groupby(ITEM).alpha.transform("size") == len(wanted)]
+        usable[rows.index] = True
+        if lacking := sorted(set(own["item"]) - set(rows["item"])):
             log.warning(
                 f"{system}: {len(lacking)} of {own['item'].nunique()} items lack one of the alphas "
                 f"{listed(wanted)}, and get no {kind.upper()} trial "
-                f"({', '.join(lacking[:5])}{', …' if lacking[5:] else ''}).{fix}"
+                f"({', '.join(lacking[:5])}{', …' if lacking[5:] else ''})."
             )
-    return rows
+    return outputs[usable]
 
 
 def _count(rows: pd.DataFrame, kind: str, items: int) -> int:

@@ -132,7 +132,7 @@ def test_rankers_stand_beside_the_listeners_with_ties_and_degenerate_clips(key, 
     assert table.loc["ra_flat"].value.to_dict() == {"more": 0.5, "most": 0.25, "least": 0.25}
     assert table.loc[("ra_back", "more"), ["value", "kappa", "n"]].tolist() == [0, -1, 36]
     assert table.loc[("ra_wild", "more"), ["value", "kappa", "n"]].tolist() == [1, 1, 32]
-    assert "ra_wild sits out 6 of 48 trials, for a lost or degenerate clip." in results.notes
+    assert "ra_wild sits out 6 of 48 trials, for a clip that failed or is an outlier." in results.notes
 
 
 def test_the_rankers_differences_are_the_usual_ones_and_stand_beside_the_listeners(key, tmp_path):
@@ -143,6 +143,8 @@ def test_the_rankers_differences_are_the_usual_ones_and_stand_beside_the_listene
     ours = read_table(tmp_path / "out/differences.csv").query("rater == 'ra_noisy'")
     usual = between_systems(read_scores(scores), baseline="other").merge(ours, on=["system", "metric", "at"])
     assert usual.n_x.tolist() == [5] * 3 + [6] * 4 and usual.value_x.any()
+    limit = usual.metric.map({"eit": 1, "bws": 2})
+    usual = usual.assign(low_x=usual.low_x.clip(lower=-limit), high_x=usual.high_x.clip(upper=limit))
     for name in ("value", "low", "high", "n"):
         assert pd.to_numeric(usual[f"{name}_y"]).tolist() == pytest.approx(
             usual[f"{name}_x"].tolist(), nan_ok=True
@@ -152,6 +154,28 @@ def test_the_rankers_differences_are_the_usual_ones_and_stand_beside_the_listene
             "listeners",
             label,
         ]
+
+
+def test_differences_stay_in_their_range_and_the_terminal_speaks_plainly(tmp_path, capsys):
+    """With two items, the intervals would run far past the ends. One pair is never answered for `a`."""
+    key = make(ladder_file(tmp_path, systems=("a", "b")))
+
+    def choose(clips, question):
+        system, item = clips.iloc[0][["system", "item"]]
+        if system == "a" and set(clips.alpha) == {0.5, 1}:
+            return None
+        return (backwards if (system, item) == ("a", "sentence0") else by_alpha)(clips, question)
+
+    assert score(key, tmp_path / "out", sheet_file(tmp_path / "a.json", key, choose)) == 0
+    gaps = pd.read_csv(tmp_path / "out/differences.csv").groupby("metric")
+    assert gaps.low.min().to_dict() == {"eit": -1, "bws": -2} and gaps.high.max().to_dict() == {
+        "eit": 1,
+        "bws": 2,
+    }
+    said = capsys.readouterr().out
+    assert not re.search(r"\bnan\b", said, re.IGNORECASE)
+    for text in (said, (tmp_path / "out/report.html").read_text("utf-8")):
+        assert "Emotion intensity test (EIT)" in text and "Best-worst scaling (BWS)" in text
 
 
 def first_places(clips, question):
@@ -240,10 +264,16 @@ def test_the_report_names_every_file_that_does_not_count_with_its_cause(small, t
     sheet_file(inbox / "blank.json", small, answers=[])
     shutil.make_archive(inbox / "mail", "zip", small.site / "audio")
     (inbox / "<b>.txt").write_text("Sorry, I had no time.")
+    (inbox / "cut.json").write_text((inbox / "whole.json").read_text()[:300])
+    sheet_file(inbox / "stray.json", small, test="0ther")
+    assert score(small, "out", inbox, "typo") == 2
     assert score(small, "out", inbox, inbox / "phone.json") == 0
     causes = dict(read_table("out/left_out.csv")[["file", "cause"]].to_numpy())
     assert causes == {
         "in/<b>.txt": "no answers to this test were found in it",
+        "in/cut.json": "it is not a file of answers from the listening page: "
+        "it is cut short, damaged, or another kind of file",
+        "in/stray.json": f"it answers test 0ther, but the key is for {small.test}. Score it with its own key",
         "in/mail.zip": "a zip file: unpack it first",
         "in/part.json": "Ann (a) downloaded again: in/whole.json counts, with 12 answers to this one's 4",
         "in/w.txt": "a copy of in/whole.json",
@@ -279,7 +309,11 @@ def test_a_file_as_it_really_comes_back_gives_the_clean_files_answers(small, tmp
     shutil.copy(small.site / "index.html", inbox / "saved page.html")
     shutil.make_archive(inbox / "zipped", "zip", small.site)
     assert read_answers([inbox], small).equals(read_answers([clean], small))
-    assert "3 (private.json, saved page.html, zipped.zip). Unpack" in caplog.text
+    assert re.findall(r"inbox/(.*) is left out", caplog.text) == [
+        "private.json",
+        "saved page.html",
+        "zipped.zip",
+    ]
 
 
 def test_format_1_gives_the_figures_that_it_always_gave():
@@ -310,6 +344,7 @@ def test_format_1_gives_the_figures_that_it_always_gave():
         (lambda sheet: json.dumps(sheet).replace('"seconds": 5', '"seconds": NaN'), "took nan seconds"),
         (lambda sheet: {"format": 1, "test": sheet["test"]}, "it lacks 'answers'"),
         (lambda sheet: sheet | {"test": "another"}, "answers test another"),
+        (lambda sheet: json.dumps(sheet).replace('"seconds": 5', f'"seconds": {10**400}'), "too large"),
         (lambda sheet: sheet | {"format": 2}, "has format 2"),
         (lambda sheet: sheet | {"answers": sheet["answers"] * 2}, "answer 13 fits no trial, or repeats one"),
         (
@@ -318,12 +353,16 @@ def test_format_1_gives_the_figures_that_it_always_gave():
         ),
     ],
 )
-def test_a_bad_file_is_named(small, tmp_path, capsys, spoil, message):
-    path = sheet_file(tmp_path / "bad.json", small)
+def test_a_bad_file_is_named_and_the_rest_are_scored(small, tmp_path, capsys, spoil, message):
+    path, good = (sheet_file(tmp_path / f"in/{name}.json", small) for name in ("bad", "good"))
     spoilt = spoil(json.loads(path.read_text()))
     path.write_text(spoilt if isinstance(spoilt, str) else json.dumps(spoilt))
-    assert score(small, tmp_path / "out", path) == 2
+    assert score(small, tmp_path / "out", path) == 2 and not (tmp_path / "out").exists()
     assert f"{path}" in (said := capsys.readouterr().err) and message in said
+    for inbox in ([path.parent], [path, good]):
+        answers = read_answers(inbox, small)
+        ((file, cause),) = answers.attrs["left_out"]
+        assert set(answers.listener) == {"good"} and file == str(path) and message in cause
 
 
 def test_results_neither_unblind_the_site_nor_replace_another_report(small, tmp_path, capsys):

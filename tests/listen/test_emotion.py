@@ -78,7 +78,7 @@ def test_the_site_is_the_same_whatever_a_clip_or_the_manifest_holds(key, tmp_pat
         page = (each.site / "index.html").read_text("utf-8")
         words, test = re.match(r'(?s)(.*)application/json">(.*?)</script>', page).groups()
         shapes |= {re.sub("[0-9a-f]{16}", "", json.dumps(trial)) for trial in json.loads(test)["trials"]}
-        texts.add(re.sub(r"\d+ (trials|minutes?)", "", words))
+        texts.add(re.sub(rf"\d+ (trials|minutes?)|{each.test[:6]}", "", words))
         files = list(each.site.glob("audio/*"))
         assert len({file.stat().st_size for file in files}) == 1
         assert len({file.read_bytes() for file in files}) == len(files) == len(each.trials)

@@ -4,6 +4,9 @@ import io
 import json
 import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -16,17 +19,20 @@ from scipy import stats
 
 from paperlib import audio
 from paperlib.cli.main import main
-from paperlib.formats.ladder import read_ladder
+from paperlib.formats.ladder import clean_ladder, read_ladder
 from paperlib.formats.scores import read_scores, write_scores
 from paperlib.formats.table import read_table
-from paperlib.listen.answers import read_answers
-from paperlib.listen.blind import read_key
-from paperlib.listen.crossed import crossed_means
+from paperlib.listen.answers import ANSWER_COLUMNS, read_answers
+from paperlib.listen.blind import Key, blind, read_key
+from paperlib.listen.crossed import NET, SHARE, crossed_means, p_value
+from paperlib.listen.emotion import emotion_trials
+from paperlib.listen.naturalness import naturalness_trials
+from paperlib.listen.preference import preference_trials
 from paperlib.listen.report import tables
 from paperlib.listen.results import score_test
-from paperlib.listen.trials import ladder_trials
+from paperlib.listen.trials import QUESTIONS, ladder_trials, options_of
 from paperlib.scoring.ladder import with_anchors
-from paperlib.settings import Settings
+from paperlib.settings import Chosen, Settings
 
 RIVAL = "rival <b>&_50%"
 SCALES = {"ours": (1, 3, 5), RIVAL: (0.1, 0.5, 0.9), "plain": (None,)}
@@ -94,18 +100,59 @@ def test_the_interval_is_that_of_leaving_out_each_listener_item_and_answer():
     total = listeners + items - variance("answer")
     t = stats.t(total**2 / (listeners**2 / 4 + items**2 / 6), rows.value.mean(), total**0.5)
     found = crossed_means(rows, ["test"]).iloc[0]
-    assert [found.low, found.high, found.p] == pytest.approx([*t.interval(0.95), 2 * min(t.cdf(0), t.sf(0))])
+    assert (found.low, found.high) == pytest.approx(t.interval(0.95))
     assert found[["n", "listeners", "items", "over"]].tolist() == [31, 5, 7, "listeners and items"]
 
 
-def test_one_listener_gives_students_test_over_items_and_unanimity_the_sign_test():
-    values = np.array([1.0, 0, 2, 1, -1, 2])
-    found, plain = crossed_means(crossed(values[None, None]), ["test"]).iloc[0], stats.ttest_1samp(values, 0)
-    assert [found.low, found.high, found.p] == pytest.approx([*plain.confidence_interval(), plain.pvalue])
+def test_one_listener_gives_students_interval_and_the_exact_sign_flip_test():
+    values = np.array([1.0, 0, 2, 1, -1, 2, 3])
+    rows = crossed(values[None, None])
+    found = crossed_means(rows, ["test"]).iloc[0]
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
     assert found.over == "items"
-    alike = crossed_means(crossed(np.ones((1, 3, 6)) * [[[1]], [[0]]]), ["test"], (0, 1))
-    assert alike.p.tolist() == [stats.binomtest(6, 6).pvalue, 1]
-    assert alike.low[0] == pytest.approx(stats.binomtest(6, 6).proportion_ci().low)
+    assert p_value(rows) == stats.permutation_test([values], np.mean, permutation_type="samples").pvalue
+
+
+@pytest.mark.parametrize("design", [(1, 6), (3, 6), (6, 2)])
+def test_unanimity_gives_the_sign_test_and_its_interval(design):
+    rows, exact = crossed(np.ones((1, *design))), stats.binomtest(6, 6)
+    assert p_value(rows) == exact.pvalue and p_value(rows.assign(value=0.0)) == 1
+    share, net = (crossed_means(rows, ["test"], within).iloc[0] for within in (SHARE, NET))
+    low = exact.proportion_ci().low
+    assert [share.low, share.high, net.low, net.high] == pytest.approx([low, 1, 2 * low - 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("design", "top"), [((3, 4), 1), ((1, 12), 1), ((2, 16), 1), ((7, 3), 1), ((3, 6), 4)]
+)
+def test_an_answer_that_moves_towards_the_leader_never_raises_p(design, top):
+    random = np.random.default_rng(0)
+    values = random.integers(-top, top + 1, (1, *design)).astype(float)
+    values[0, 0, 1] = np.nan  # an unfinished test
+    found = []
+    while len(lower := np.argwhere(values < top)):
+        values[tuple(random.choice(lower))] += 1
+        if np.nansum(values) >= 0:
+            found.append(p_value(crossed(values)))
+    assert found == sorted(found, reverse=True) and found[-1] < found[0]
+    assert p_value(crossed(-values)) == found[-1]
+
+
+@pytest.mark.parametrize("within", [SHARE, NET])
+def test_no_interval_leaves_its_range_or_claims_more_than_unanimity(within):
+    values = np.random.default_rng(0).choice(within, (60, 3, 4), p=[0.15, 0.85])
+    found = crossed_means(crossed(values), ["test"], within).dropna()
+    assert (within[0] <= found.low).all() and (found.high <= 1).all() and found.value.nunique() > 3
+    assert found.low.max() == found.low[found.value == 1].min()
+
+
+def test_p_is_seldom_small_by_chance_and_finds_a_real_preference():
+    random = np.random.default_rng(0)
+    liking = sum(random.normal(0, 0.7, size) for size in [(100, 8, 1), (100, 1, 12), (100, 8, 12)])
+    chance, real = (
+        np.mean([p_value(crossed(np.sign(lead + each[None]))) < 0.05 for each in liking]) for lead in (0, 1.2)
+    )
+    assert chance <= 0.05 and real > 0.7
 
 
 def test_a_shares_interval_holds_with_listeners_of_strong_tastes_who_stop_early():
@@ -193,6 +240,11 @@ def test_mos_differences_and_correlations_match_a_plain_count(manifest, ratings,
             35,
         ]
     )
+
+    for name in ("naturalness", "naturalness_by_alpha"):
+        lines = pd.read_csv(out / f"tables/{name}.csv")
+        assert lines.Rater.tolist() == ["listeners", "predicted MOS"] * lines.System.nunique()
+        assert lines.System[::2].tolist() == lines.System[1::2].tolist()
 
     omitted = read_table(out / "omitted.csv")
     causes = dict(omitted[~omitted.figure.str.startswith("differences")][["what", "cause"]].to_numpy())
@@ -285,7 +337,7 @@ def test_a_model_rates_and_chooses_in_both_orders(tmp_path):
 
 def test_eit_takes_each_systems_own_rungs_and_compares_them_in_order(manifest, tmp_path, capsys):
     key = make(manifest, "eit")
-    assert "plain has no knob" in capsys.readouterr().err
+    assert "plain gets no EIT trial, since it has no knob" in capsys.readouterr().err
 
     def choose(clips, question):
         return by_alpha(clips.assign(alpha=clips.alpha.replace(5, 2)), question)
@@ -325,10 +377,72 @@ def test_which_emotion_takes_a_system_with_no_knob(manifest, tmp_path):
     assert "| plain | listeners | no knob |" in next(tables(results)).markdown()
 
 
-def test_a_second_scale_joins_a_test_at_the_usual_alphas_on_request(tmp_path, caplog):
+def test_a_second_scale_puts_both_systems_at_the_same_positions(tmp_path, caplog):
     ladder = read_ladder(ladder_file(tmp_path, systems=("a", "b")))
     ladder["alpha"] = ladder.alpha.mask(ladder.system == "b", 10 + 4 * ladder.alpha)
-    assert set(ladder_trials(ladder, Settings()).system) == {"a"}
-    assert "(sentence0, sentence1). --own-alphas plays it at 10, 13, 16." in caplog.text
-    sets = ladder_trials(ladder, Settings(), own_alphas=True).query("kind == 'bws'")
-    assert sets.groupby("system").alpha.agg(set).to_dict() == {"a": {0, 0.5, 1, 1.5}, "b": {10, 12, 14, 16}}
+    pairs = ladder_trials(ladder, Settings()).query("kind == 'eit'")
+    assert pairs.groupby("system").alpha.agg(set).to_dict() == {"a": {0, 0.75, 1.5}, "b": {10, 13, 16}}
+    assert set(ladder_trials(ladder, Settings(eit=Chosen((0.5, 0.75, 1))), kinds=["eit"]).system) == {"a"}
+    assert "b gets no EIT trial, since it lacks one of the alphas 0.5, 0.75, 1." in caplog.text
+
+
+def twins(change):
+    """A system on the study's alphas, and its very clips under other numbers."""
+    rows = [
+        (f"{item}_{alpha}.wav", f"item{item}", "sad", system, number)
+        for item in range(2)
+        for alpha in Settings.alphas
+        for system, number in (("a", alpha), ("twin", change(alpha)))
+    ]
+    return clean_ladder(pd.DataFrame(rows, columns=["path", "item", "emotion", "system", "alpha"]))
+
+
+CHANGES = pytest.mark.parametrize(
+    "change", [lambda alpha: 2 * alpha, lambda alpha: alpha + 0.5], ids=["doubled", "shifted"]
+)
+
+
+@CHANGES
+@pytest.mark.parametrize("make_trials", [ladder_trials, naturalness_trials, emotion_trials])
+def test_a_system_against_itself_on_another_scale_does_not_differ(change, make_trials):
+    """The listener's answer depends on the files alone."""
+    trials, rows = make_trials(twins(change), Settings()), []
+    for trial, clips in trials.groupby("trial"):
+        clips = clips.sort_values("path", key=lambda paths: paths.map(lambda path: crc32(path.encode())))
+        first, options = clips.iloc[0], options_of(clips.iloc[0])
+        choices = [*clips.option] if len(clips) > 1 else [options[crc32(first.path.encode()) % len(options)]]
+        rows += [("x", trial, *said, 5) for said in zip(QUESTIONS[first.kind], choices, strict=False)]
+    results = score_test(
+        Key("twins", trials, False, Path("site")), pd.DataFrame(rows, columns=ANSWER_COLUMNS)
+    )
+    gaps = results.differences.query("at != 'all'")
+    assert len(gaps) == 7 and set(gaps.value) == {0} and set(gaps.n) == {2} and results.omitted.empty
+    assert results.summary.value.nunique() > 1
+
+
+@CHANGES
+@pytest.mark.parametrize(("alphas", "count"), [((), 14), ((0.5, 1), 2)])
+def test_and_an_ab_test_pairs_it_clip_for_clip(change, alphas, count):
+    trials = preference_trials(twins(change), Settings(), alphas=alphas)
+    assert trials.groupby("trial").path.nunique().tolist() == [1] * count
+
+
+def test_at_plays_the_main_tables_setting_and_the_key_keeps_each_range(manifest, ratings, tmp_path, capsys):
+    def listen(*flags):
+        return main(["listen", str(manifest), "-o", str(tmp_path / "site"), *flags])
+
+    assert listen("--at", "3") == listen("--only", "preference", "--at", "7") == 2
+    assert "no system has that setting" in capsys.readouterr().err
+    assert listen("--only", "preference", "--at", "3", "--checks", "0") == 0
+    played = read_key(tmp_path / "site.key.json").trials.fillna({"alpha": 0}).groupby("system").alpha.agg(set)
+    assert played.to_dict() == {"ours": {3}, RIVAL: {0.9}, "plain": {0}}
+    assert set(ratings.trials.scale) == {"1 3 5", "0.1 0.5 0.9", ""}
+
+
+def test_a_key_without_ranges_is_the_same_test_and_its_pairs_count_as_they_were_played(choices, tmp_path):
+    trials = choices.trials.drop(columns=["scale", "sha256", "audio", "samples"])
+    assert blind(trials, tmp_path).test == blind(trials.assign(scale="1 5"), tmp_path).test
+    old = replace(choices, trials=choices.trials.drop(columns="scale").replace({"alpha": {0.5: 0.45}}))
+    answers = read_answers([sheet_file(tmp_path / "a.json", old, lambda *_: "A")], old)
+    net = score_test(old, answers).preference.query("outcome == 'net' and at != 'all'")
+    assert net.n.sum() == 36 and ("3", "0.45") in set(zip(net["at"], net.other_at, strict=True))

@@ -80,6 +80,19 @@ def test_names_cannot_be_drawn_again_without_the_audio(tmp_path):
     assert not set(contents(tmp_path / "first/audio")) & set(contents(tmp_path / "second/audio"))
 
 
+def test_each_test_has_its_own_title(key, tmp_path, capsys):
+    assert listen(ladder_file(tmp_path), tmp_path / "site", "--only", "naturalness") == 0
+    other = read_key(tmp_path / "site.key.json")
+    titles = [
+        re.search("<title>(.*)</title>", (each.site / "index.html").read_text())[1] for each in (key, other)
+    ]
+    assert titles == [
+        f"Listening test {key.test[:6]}: intensity",
+        f"Listening test {other.test[:6]}: naturalness",
+    ]
+    assert titles[1] in capsys.readouterr().out
+
+
 def test_an_exam_hides_its_answers(tmp_path):
     assert listen(exam_file(tmp_path, ["Whisper.", "Shout.", "Sigh.", "Sing."]), tmp_path / "site") == 0
     assert not re.search(r"expected|exam-\d|recording\d", (tmp_path / "site/index.html").read_text())
