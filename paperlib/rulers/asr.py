@@ -4,19 +4,20 @@
 
 # %% auto #0
 __all__ = ['MIN_LEADS', 'DRAFT_SECONDS', 'REMEMBERED', 'GUESSED', 'ROUNDING', 'MAX_COMPRESSION', 'TEMPERATURES', 'MIN_TOKEN_RATE',
-           'LONGEST_PAUSE', 'KEPT_PAUSE', 'SHORTEST_BREAK', 'SHORTEST_PHRASE', 'SAMPLED', 'LEAD', 'PARAFORMER_ZH',
-           'spelt_differently', 'continuation', 'on_edge', 'compression_ratio', 'most_tokens', 'fewest_tokens',
-           'whole_phrases', 'pauses', 'without_long_pauses', 'phrases', 'spoken_languages', 'Transcript', 'Transcriber',
-           'transcriber', 'Whisper', 'Looped', 'funasr_model', 'Paraformer']
+           'LONGEST_PAUSE', 'KEPT_PAUSE', 'PIECE', 'SILENT', 'FAINT', 'NO_SPEECH', 'SHORTEST_BREAK', 'SHORTEST_PHRASE',
+           'SAMPLED', 'LEAD', 'PARAFORMER_ZH', 'spelt_differently', 'continuation', 'on_edge', 'compression_ratio',
+           'most_tokens', 'fewest_tokens', 'whole_phrases', 'pauses', 'without_long_pauses', 'phrases',
+           'spoken_languages', 'Transcript', 'Transcriber', 'transcriber', 'Whisper', 'Looped', 'funasr_model',
+           'Paraformer']
 
-# %% ../../nbs/rulers/asr.ipynb #ff427899
+# %% ../../nbs/rulers/asr.ipynb #b1f8d462
 import copy
 import io
 import json
 import random
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache, partial
@@ -136,8 +137,10 @@ def whole_phrases(written: Tokens, zero: int) -> tuple[Tokens, int]:
         return written, POSITIONS
     return written[: breaks[-1]], written[breaks[-1] - 1] - zero
 
-# %% ../../nbs/rulers/asr.ipynb #7126737c
-LONGEST_PAUSE, KEPT_PAUSE = 2 * RATE, RATE // 2  # samples
+# %% ../../nbs/rulers/asr.ipynb #50dffd82
+LONGEST_PAUSE, KEPT_PAUSE, PIECE = 2 * RATE, RATE // 2, 8 * RATE  # samples
+SILENT, FAINT = 40, 15  # dB under the speech
+NO_SPEECH = 0.6
 
 
 def pauses(wave: Wave, decibels: float) -> list[tuple[int, int]]:
@@ -147,14 +150,17 @@ def pauses(wave: Wave, decibels: float) -> list[tuple[int, int]]:
     return [(start, min(end, len(wave))) for start, end in edges.reshape(-1, 2).tolist()]
 
 
-def without_long_pauses(wave: Wave) -> Wave:
-    """The wave with each long pause cut short, and every other sample as it was."""
+def without_long_pauses(
+    wave: Wave, decibels: float = SILENT, has_speech: Callable[[Wave], bool] = lambda piece: False
+) -> Wave:
+    """The wave with each long pause cut short, but for the pieces of it that `has_speech` finds speech in."""
     kept = np.ones(len(wave), bool)
-    for start, end in pauses(wave, 40):
+    for start, end in pauses(wave, decibels):
         if end - start > LONGEST_PAUSE:
             first = start + KEPT_PAUSE if start > 0 else 0
             last = end - KEPT_PAUSE if end < len(wave) else end
-            kept[first:last] = False
+            for piece in np.array_split(np.arange(first, last), (last - first) // PIECE + 1):
+                kept[piece] = has_speech(wave[piece])
     return wave[kept]
 
 # %% ../../nbs/rulers/asr.ipynb #9e51ac14
@@ -180,7 +186,7 @@ def spoken_languages(odds: list[dict[str, float]], given: str) -> list[str]:
     spoken = [given if each[given] >= 0.05 else max(each, key=each.__getitem__) for each in odds]
     return spoken if given in spoken else [given] * len(odds)
 
-# %% ../../nbs/rulers/asr.ipynb #00b1cf63
+# %% ../../nbs/rulers/asr.ipynb #54302154
 class Transcript(NamedTuple):
     """What was heard, and whether greedy decoding looped on the way."""
 
@@ -218,19 +224,29 @@ class Transcriber:
 
     def transcribe_speech(self, wave: Wave, language: str, exact: bool) -> Transcript:
         """Transcribe a clip without its long pauses, each part in the language that it is spoken in."""
-        parts = self.by_language(without_long_pauses(wave), language)
+        speech = without_long_pauses(without_long_pauses(wave), FAINT, self.has_speech)
+        parts = self.by_language(speech, language)
         heard = [self.transcribe(part, spoken, exact) for part, spoken in parts]
         return Transcript(" ".join(each.text for each in heard).strip(), any(each.looped for each in heard))
 
-    def language_odds(self, wave: Wave) -> dict[str, float]:
-        """The odds that a few seconds of speech are in each of Whisper's languages."""
+    def _first_logits(self, wave: Wave) -> Any:
+        """Those of the first token, which names the language or says that there is no speech."""
         import torch
 
         with torch.inference_mode():
             mel = log_mel(wave, self.network.config["num_mel_bins"], WINDOW_FRAMES)
             heard = encode(self.network, mel, len(wave) // POSITION_SAMPLES + 1, stride=16)
-            logits = Decoder(self.network, *heard).next_logits([self._config["decoder_start_token_id"]])
-            return dict(zip(self._codes, logits[list(self._codes.values())].softmax(0).tolist(), strict=True))
+            return Decoder(self.network, *heard).next_logits([self._config["decoder_start_token_id"]])
+
+    def has_speech(self, wave: Wave) -> bool:
+        """Whether Whisper hears speech in a few seconds of sound."""
+        no_speech = self._untimed - 1  # the token before it, in every Whisper
+        return bool(self._first_logits(wave).softmax(0)[no_speech] <= NO_SPEECH)
+
+    def language_odds(self, wave: Wave) -> dict[str, float]:
+        """The odds that a few seconds of speech are in each of Whisper's languages."""
+        odds = self._first_logits(wave)[list(self._codes.values())].softmax(0)
+        return dict(zip(self._codes, odds.tolist(), strict=True))
 
     def by_language(self, wave: Wave, language: str) -> list[tuple[Wave, str]]:
         """All of a clip, in one part for each run of phrases in the same language."""
@@ -336,7 +352,7 @@ def transcriber(checkpoint: Checkpoint, device: str) -> Transcriber:
     """The one `Transcriber` that a process's rulers share."""
     return Transcriber(checkpoint, device)
 
-# %% ../../nbs/rulers/asr.ipynb #9bdd0cd6
+# %% ../../nbs/rulers/asr.ipynb #68fc717f
 @dataclass
 class Whisper(PreparedRuler):
     """A Whisper transcript. With `exact`, every clip gets the whole window."""
@@ -354,7 +370,7 @@ class Whisper(PreparedRuler):
         padding = "all" if self.exact else f"after-{MARGIN},{drafts}"
         details = {**self.checkpoint.identity, "decoding": "greedy,loops-retried", "padding": padding}
         if self.prepare:
-            return sign(self.name, **details, pauses="cut", language="by-phrase", code=4)
+            return sign(self.name, **details, pauses="cut", language="by-phrase", code=5)
         return sign(self.name, **details, code=2)
 
     def load(self, device: str) -> None:
