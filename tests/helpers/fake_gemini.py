@@ -79,7 +79,7 @@ class FakeGemini:
         self.respond, self.served, self.latency, self.usage, self.keep = respond, served, latency, usage, keep
         self.calls, self.paths, self.files, self.jobs = [], [], {}, {}
         self.batch_state, self.after_create = "BATCH_STATE_SUCCEEDED", None
-        self.batch_error = self.before_create = None
+        self.batch_error = self.before_create = self.most_enqueued = None
         self.in_flight = self.most_in_flight = 0
         self._attempts, self._lock = Counter(), threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -189,8 +189,10 @@ class FakeGemini:
     def create_job(self, model, batch):
         if self.before_create:
             return self.before_create
-        lines = []
-        for line in map(json.loads, self.files[batch["inputConfig"]["fileName"]].splitlines()):
+        lines, requests = [], self.files[batch["inputConfig"]["fileName"]].splitlines()
+        if self.most_enqueued and len(requests) > self.most_enqueued[0]:
+            return self.most_enqueued[1]
+        for line in map(json.loads, requests):
             outcome = self.generate(model, line["request"])
             result = outcome.body() if isinstance(outcome, Fault) else {"response": outcome}
             lines.insert(0, json.dumps({"key": line["key"], **result}))  # results come in any order

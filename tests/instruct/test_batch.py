@@ -152,3 +152,72 @@ def test_the_cap_holds_for_batches():
         client = Client(server.options(batch=True, max_cost=0.052, **CENT_A_REPLY))
         assert statuses(client.ask(numbered(30))) == ["ok"] * 10 + ["not asked"] * 20
     assert len(server.calls) == 10 and "cost cap" in client.stopped
+
+
+def test_requests_over_the_limit_on_enqueued_tokens_go_in_parts_one_after_another():
+    requests = [Request(f"{number}".ljust(4_000_000)) for number in range(3)]  # a million tokens each
+    with FakeGemini(lambda call: "fine") as server:
+        assert statuses(Client(server.options(batch=True)).ask(requests)) == ["ok"] * 3
+    steps = [step for path in server.paths for step in ("batchGenerate", "download") if step in path]
+    assert steps == ["batchGenerate", "download"] * 2
+
+
+@pytest.mark.parametrize(
+    "refusal", [Fault(429, "Resource exhausted.", quota=""), Fault(400, "Enqueued token limit reached.")]
+)
+def test_a_part_that_is_turned_away_is_halved_and_costs_nothing(refusal):
+    with FakeGemini(echo, usage=(9, 0, 1_000)) as server:
+        server.most_enqueued = 3, refusal
+        client = Client(server.options(batch=True, max_cost=0.08, **CENT_A_REPLY))
+        assert [answer.value for answer in client.ask(numbered(10))] == list("0123456789")
+    assert len(server.calls) == 10 and client.budget.spent == pytest.approx(0.05) and not client.store.jobs()
+
+
+def test_a_queue_that_stays_full_is_named():
+    with FakeGemini(echo) as server:
+        server.batch_state, server.batch_error = (
+            "BATCH_STATE_FAILED",
+            {"message": "Too many enqueued tokens."},
+        )
+        answers = Client(server.options(batch=True)).ask(numbered(2))
+    assert len(server.jobs) == 2 and all("enqueued tokens" in answer.detail for answer in answers)
+
+
+def test_replies_of_null_fields_are_asked_again_without_the_schema():
+    request = Request("?", schema={"type": "object"})
+    with FakeGemini(lambda call: {"a": {"b": None}, "c": None if call.schema else 1}) as server:
+        [answer] = Client(server.options(batch=True)).ask([request])
+    assert answer.ok and '"c": 1' in answer.value and len(server.jobs) == 2
+
+
+@pytest.mark.parametrize("batch", [True, False])
+@pytest.mark.parametrize(
+    ("reply", "status", "detail"),
+    [
+        (Finish("PUP_LIMITED_DISABLED", "true"), "unfinished", "PUP_LIMITED_DISABLED"),
+        ({"answer": None}, "empty", "every field is null"),
+    ],
+)
+def test_a_null_reply_or_an_unknown_end_is_retried_named_and_never_final(batch, reply, status, detail):
+    with FakeGemini(lambda call: reply) as server:
+        client = Client(server.options(batch=batch))
+        [answer] = client.ask(numbered(1))
+    assert (answer.status, answer.detail, len(server.calls)) == (status, detail, 3)
+    assert client.estimate(numbered(1)).to_send == 1
+
+
+@pytest.mark.parametrize("batch", [True, False])
+def test_a_reply_has_the_price_of_the_model_that_served_it(batch):
+    with FakeGemini(echo, served="gemini-3.8-flash-001", usage=(0, 0, 1_000)) as server:
+        client = Client(server.options(model="gemini-3-flash-preview", batch=batch))
+        client.ask(numbered(2))
+    assert client.budget.spent == pytest.approx(0.0075 if batch else 0.015)
+
+
+def test_a_cap_stops_the_run_once_a_model_of_unknown_price_answers():
+    with FakeGemini(echo, served="gemini-3.5-flash-lite") as server:
+        client = Client(server.options(max_cost=5))
+        assert statuses(client.ask(numbered(3))) == ["ok", "not asked", "not asked"]
+        assert "gemini-3.5-flash-lite answers" in client.stopped and "unknown cost: 1" in client.account()
+        with pytest.raises(PaperlibError, match="--price"):
+            Client(server.options(model="gemini-2.5-flash", max_cost=5))
