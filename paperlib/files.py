@@ -65,11 +65,11 @@ def stem_of(clip: Path | str) -> str:
     times = SEGMENT.search(str(clip))
     return file_of(clip).stem + (f"_{times[1]}" if times else "")
 
-# %% ../nbs/files.ipynb #8d188003
+# %% ../nbs/files.ipynb #468cd266
 LIBRARIES = [
     *("paperlib", "numpy", "scipy", "av", "soundfile", "soxr", "pyworld", "opensmile", "webrtcvad"),
     *("torch", "torchaudio", "transformers", "tokenizers", "distillmos", "resemblyzer"),
-    *("funasr", "speechbrain", "utmos-pytorch", "num2words", "cn2an", "babel"),
+    *("funasr", "speechbrain", "utmos-pytorch", "speechmos", "onnxruntime", "num2words", "cn2an", "babel"),
 ]
 
 

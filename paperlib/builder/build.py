@@ -7,7 +7,7 @@ __all__ = ['log', 'Description', 'CHINESE', 'REPLY_FIELDS', 'DROPPED', 'EXTRAS',
            'listening_requests', 'writing_requests', 'describe', 'estimate', 'check_folder', 'select_clips',
            'write_test_set']
 
-# %% ../../nbs/builder/build.ipynb #d462f3f0
+# %% ../../nbs/builder/build.ipynb #9dbf2efb
 import logging
 import os
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from babel import Locale
 from .filters import Filters, cut_recordings, filter_clips, find_recordings, stages
 from ..errors import PaperlibError
 from ..files import Destination, package_data, replacing, starts_with
-from ..formats.table import write_table
+from ..formats.table import read_table, write_table
 from ..instruct.benchmark import COLUMNS, load_benchmark, to_lines
 from ..instruct.client import Client
 from ..instruct.lines import TASKS, is_list_like, write_lines
@@ -169,7 +169,18 @@ def check_folder(out: Path, language: str) -> Destination:
     folder.check(packed, readable, *(out / name for name in ("reference.jsonl", "clips.csv", "filters.csv")))
     return folder
 
-# %% ../../nbs/builder/build.ipynb #6a3f3576
+# %% ../../nbs/builder/build.ipynb #f9012768
+def _refuse_fewer_recordings(recordings: Sequence[Path], out: Path) -> None:
+    listed = out / "clips.csv"
+    if listed.exists() and listed.stat().st_size:
+        earlier = read_table(listed, ["recording"])["recording"].nunique()
+        if earlier > len(recordings):
+            raise PaperlibError(
+                f"{out} holds a build from {earlier} recordings, and this one has {len(recordings)}. "
+                "It is kept: choose another -o, or delete that folder."
+            )
+
+
 def select_clips(
     folder: Path | str,
     out: Path | str,
@@ -181,6 +192,7 @@ def select_clips(
     out, filters = Path(out), filters or Filters()
     recordings = find_recordings(folder)
     destination = check_folder(out, filters.language)
+    _refuse_fewer_recordings(recordings, out)
     steps = list(stages(filters, settings or Settings()))
     clips = cut_recordings(recordings, out / "clips", filters.max_seconds)
     clips, counts = filter_clips(clips, filters, steps, workers)
@@ -190,7 +202,7 @@ def select_clips(
         _write_clips(clips, out)
     return clips, counts
 
-# %% ../../nbs/builder/build.ipynb #9c56a97c
+# %% ../../nbs/builder/build.ipynb #fb04fbc2
 def _write_parquet(items: pd.DataFrame, path: Path) -> None:
     audio = [{"bytes": clip.read_bytes(), "path": clip.name} for clip in map(Path, items.reference_audio)]
     with replacing(path) as scratch:
@@ -210,8 +222,12 @@ def write_test_set(clips: pd.DataFrame, out: Path | str, client: Client, seed: i
         _write_clips(clips.assign(error=error, dropped=clips.dropped.mask(error != "", "error")), out)
     items = written[written.error == ""].rename(columns={"path": "reference_audio"})
     items = items[[*COLUMNS, "reference_audio", *EXTRAS]].reset_index(drop=True)
+    packed = out / f"{language}.parquet"
+    if len(failures) and packed.exists() and 0 < len(items) < len(pd.read_parquet(packed, columns=["id"])):
+        raise PaperlibError(
+            f"Only {len(items)} clips have their instructions, so the larger {packed} is kept."
+        )
     if len(items):
-        packed = out / f"{language}.parquet"
         readable, reference = out / "test_set.jsonl", out / "reference.jsonl"
         with destination.writing(packed, readable, reference):
             _write_parquet(items, packed)

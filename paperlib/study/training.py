@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'RULERS', 'training_pairs', 'with_seen', 'hashed_items', 'audit', 'train_models', 'models_in_use']
 
-# %% ../../nbs/study/training.ipynb #97487883
+# %% ../../nbs/study/training.ipynb #5e487e72
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ import pandas as pd
 from ..corpora.catalogue import CORPORA, Tier, needs
 from ..corpora.release import CLIPS, overlap, read_list, refuse_leaks, with_hashes, without_bad_pairs
 from ..errors import PaperlibError
+from ..files import file_of
 from ..formats.table import naming, read_table, write_table
 from ..rulers.ra import SHIPPED
 from ..settings import Settings
@@ -134,12 +135,29 @@ def _train(name: str, pairs: pd.DataFrame, path: Path, workers: int | None) -> N
         train_ranker(name, pairs, path, workers=workers)
     record_checksums([path])
 
-# %% ../../nbs/study/training.ipynb #7b4ee9e4
+# %% ../../nbs/study/training.ipynb #5ae64a08
+def _same_pairs(offered: pd.DataFrame, frozen: Path) -> bool:
+    listed, written = read_table(frozen, ["item"]).set_index("item"), frozen.stat().st_mtime
+    if set(listed.index) != set(offered["item"]):
+        return False
+
+    def is_newer(path: str) -> bool:
+        return file_of(path).is_file() and file_of(path).stat().st_ctime > written
+
+    now = offered.set_index("item").loc[listed.index]
+    names = now[list(CLIPS)].map(lambda path: Path(path).name).assign(**now[["emotion", "speaker"]])
+    if (names != listed[names.columns]).any(axis=None):
+        return False
+    touched = now[list(CLIPS)].map(is_newer).any(axis=1) & (listed["split"] != "unused")
+    hashes = with_hashes(now.loc[touched, list(CLIPS)]).filter(like="_hash")
+    return not ((hashes != "") & (hashes != listed.loc[touched, hashes.columns])).any(axis=None)
+
+# %% ../../nbs/study/training.ipynb #7dddf1a5
 def train_models(settings: Settings, workers: int | None = None) -> dict[str, Path]:
     """The trained files that the settings call for, by model. Those that are not there yet are trained."""
     files, frozen, offered = _model_files(settings), _list_path(settings), _offered_pairs(settings)
-    known = set(read_table(frozen, ["item"])["item"]) if frozen.exists() else None
-    changed = has_audio(offered) and known != set(offered["item"])
+    known = frozen.exists()
+    changed = has_audio(offered) and not (known and _same_pairs(offered, frozen))
     if known and not has_audio(offered) and "emotion" in files and not files["emotion"].exists():
         log.info(
             "%s is not there, nor are its training pairs: the shipped one is used.", files.pop("emotion")

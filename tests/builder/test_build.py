@@ -160,6 +160,17 @@ def test_a_reply_that_lacks_an_attribute_costs_only_its_clip(build, tmp_path):
     assert not json.loads((tmp_path / "set/test_set.jsonl").read_text())["second_voice"]
 
 
+def test_a_smaller_build_leaves_a_larger_test_set(build, recordings, tmp_path, capsys):
+    with FakeGemini(lambda call: writer(call) if len(server.calls) <= 7 else DAILY_QUOTA) as server:
+        assert build(*server.flags()) == 0
+        before = (tmp_path / "set/en.parquet").read_bytes()
+        assert build("--seed", 1, "--num_workers", 1, *server.flags()) == 2
+        assert "the larger" in capsys.readouterr().err
+        assert build(*server.flags(), folder=recordings / "more") == 2
+        assert "this one has 2" in capsys.readouterr().err
+    assert (tmp_path / "set/en.parquet").read_bytes() == before
+
+
 def test_a_build_replaces_only_its_own_output(build, tmp_path, capsys):
     readable = tmp_path / "set/test_set.jsonl"
     with FakeGemini(writer) as server:

@@ -31,7 +31,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_ladder(tone_ladder(tmp_path, 20), "manifest.csv")
     Path("slow_ranker.py").write_text(RANKER)
-    Path("settings.ini").write_text("[paperlib]\n[rulers]\nra_peak = slow_ranker:peak\n")
+    Path("settings.ini").write_text("[paperlib]\n[rulers]\nra_peak = slow_ranker:peak@1\n")
     Path("calls").touch()
 
 

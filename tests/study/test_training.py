@@ -97,7 +97,7 @@ def test_the_authors_lists_ranker_and_audio_come_from_settings_alone(root, esd, 
     assert measure("esd_zh", settings) is None
 
 
-def test_a_copy_that_grows_is_trained_on_again(root, esd, trained):
+def test_a_copy_that_grows_or_changes_is_trained_on_again(root, esd, trained):
     settings = project(root, STUDY, "reference = builtin")
     (esd / "0001" / "Sad" / "0001_001052.wav").write_bytes(b"")
     for _ in range(2):
@@ -112,6 +112,12 @@ def test_a_copy_that_grows_is_trained_on_again(root, esd, trained):
     experiment_for("esd_en", settings)
     assert [len(items) for _, items in trained[4:]] == [11] * 4
     assert len(training_pairs(settings)) == 11
+    (esd / "0001" / "Angry" / "0001_000352.wav").touch()
+    experiment_for("esd_en", settings)
+    assert len(trained) == 8
+    hum(esd / "0001" / "Angry" / "0001_000352.wav", 0.77)
+    experiment_for("esd_en", settings)
+    assert len(trained) == 12
 
 
 @pytest.mark.parametrize("leak", ["listed", "copied"])
