@@ -6,7 +6,7 @@
 __all__ = ['SHOWN_ELSEWHERE', 'count_items', 'counts_table', 'study_count', 'differences', 'provenance', 'file_names',
            'TierSection', 'add_reported_ladder', 'add_order_by', 'add_differences', 'add_details']
 
-# %% ../../nbs/paper/tier_section.ipynb #123fc302
+# %% ../../nbs/paper/tier_section.ipynb #337ce657
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -19,6 +19,7 @@ from ..corpora.catalogue import Tier
 from .part import Part, Sentence
 from .results import TierResults, listed, quality_metrics
 from ..protocols.clips import ALL, NEUTRAL
+from ..protocols.left_out import left_out
 from ..protocols.metrics import AGAINST_SOURCE, DECLARED, PROSODY, main_metrics
 from ..protocols.paired import compare_clips
 from ..report import tier_tables
@@ -175,7 +176,7 @@ def add_differences(section: TierSection, pairs: pd.DataFrame) -> Table | None:
     table = tier_tables.paired_table(shown, summary)
     return section.table(table, summary, shown["metric"])
 
-# %% ../../nbs/paper/tier_section.ipynb #f621263b
+# %% ../../nbs/paper/tier_section.ipynb #2b33ba18
 def add_details(section: TierSection, summary: pd.DataFrame) -> Table | None:
     """Add slices, the other metrics, and the clips that figures leave out. Returns the count of lost ones."""
     if not (results := section.results).measured:
@@ -190,7 +191,7 @@ def add_details(section: TierSection, summary: pd.DataFrame) -> Table | None:
     add(tier_tables.loudness_table(summary), summary, ["loudness"])
     lost = add(tier_tables.failure_table(summary), summary, main_metrics())
     add(tier_tables.degenerate_table([results.clips]), summary, ["ra"])
-    add(left_out_table([results.clips]), summary, [])
+    add(left_out_table(left_out(results.clips)), summary, [])
     return lost
 
 

@@ -6,7 +6,7 @@
 __all__ = ['DECLARED', 'LABELS', 'RUNAWAY', 'CERS', 'PROSODY', 'AGAINST_SOURCE', 'QUESTIONS', 'LOUDNESS_SLOPES', 'Observed',
            'Metric', 'declare', 'observe', 'is_headline', 'main_metrics', 'tolerance_of', 'metric_list']
 
-# %% ../../nbs/protocols/metrics.ipynb #2e443a09
+# %% ../../nbs/protocols/metrics.ipynb #471884b2
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -24,8 +24,9 @@ from ..formats import ladder
 from ..formats.scores import SCORE_COLUMNS, details_of, score_columns
 from ..formats.table import column_name
 from . import evidence, questions, ranking
-from .clips import EMOTIONAL, EVIDENCE, OUTPUT, Clips
+from .clips import EMOTIONAL, EVIDENCE, OUTPUT, SAMPLED, Clips, exclude
 from paperlib.protocols.curves import (
+    GAP,
     RANKER,
     Ladders,
     Measured,
@@ -39,13 +40,14 @@ from .intervals import Floats
 from .scales import Scale
 from ..settings import Settings
 
-# %% ../../nbs/protocols/metrics.ipynb #dc6b0323
+# %% ../../nbs/protocols/metrics.ipynb #eef541dc
 class Observed(NamedTuple):
-    """What one metric or count averages: `observations`, and for RA the three sets that normalise it."""
+    """The `observations` that one metric or count averages."""
 
     name: str
     rows: pd.DataFrame
-    between: Sequence[pd.DataFrame] = ()
+    excluded: pd.DataFrame = pd.DataFrame()  # clips that had their scores, each with its `cause`
+    between: Sequence[pd.DataFrame] = ()  # for normalised RA, the neutral and the emotional observations
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Metric:
     @property
     def sampled(self) -> bool:
         """Whether it needs one of the slow rulers, which may cover only a sample of the items."""
-        return not {"mos", "transcript"}.isdisjoint(self.columns)
+        return not set(SAMPLED).isdisjoint(self.columns)
 
 # %% ../../nbs/protocols/metrics.ipynb #6fd62a34
 DECLARED: dict[str, Metric] = {}
@@ -104,13 +106,16 @@ def declare(metric: Metric) -> None:
     LABELS[name] = ", ".join(filter(None, [metric.label, metric.unit]))
     DECLARED[name] = replace(metric, columns=columns, range=(0, 1) if metric.share else metric.range)
 
-# %% ../../nbs/protocols/metrics.ipynb #3e0f4cbf
+# %% ../../nbs/protocols/metrics.ipynb #acfafe37
 def _on_curve(measured: Measured, name: str) -> Iterator[Observed]:
     curve = measured.curve
-    yield Observed(name, observations(curve.rows, curve.rows["score"]))
-    if curve.items["incomplete"].any():
-        items = curve.items.assign(at=pd.Series("", curve.items.index, curve.rows["at"].dtype))
-        yield Observed(f"incomplete_{name}", observations(items, items["incomplete"]))
+    yield Observed(name, observations(curve.rows, curve.rows["score"]), curve.excluded)
+    if (curve.excluded["role"] == OUTPUT).any():
+        clips = pd.concat([curve.rows, curve.excluded])
+        items = clips[clips["role"] == OUTPUT].drop_duplicates("ladder")
+        items = items.assign(at=pd.Series("", items.index, items["at"].dtype))
+        excluded = items["ladder"].isin(curve.excluded["ladder"])
+        yield Observed(f"incomplete_{name}", observations(items, excluded))
     yield from _apart(measured, name)
 
 
@@ -144,21 +149,21 @@ def _observed(metric: Metric, measured: Measured) -> Iterator[Observed]:
 # %% ../../nbs/protocols/metrics.ipynb #8ed71163
 declare(Metric("mos", "MOS", range=(1, 5), better="higher", tolerance=0.05))
 
-# %% ../../nbs/protocols/metrics.ipynb #bf8cbebc
+# %% ../../nbs/protocols/metrics.ipynb #7962e23f
 RUNAWAY = 3
 
 
 def _pooled(measured: Measured, name: str) -> Iterator[Observed]:
     rows = measured.curve.rows
     rates = observations(rows, rows["cer"])
-    yield Observed(name, rates.assign(weight=rates["weight"] * rows["length"]))
+    yield Observed(name, rates.assign(weight=rates["weight"] * rows["length"]), measured.curve.excluded)
 
 
 def _capped(measured: Measured, name: str) -> Iterator[Observed]:
     rows = measured.curve.rows
     rows = rows[rows["system"].isin(rows["system"][rows["cer"] > RUNAWAY])]
     if len(rates := observations(rows, rows["cer"])):
-        yield Observed(name, rates.assign(value=rates["value"].clip(upper=1)))
+        yield Observed(name, rates.assign(value=rates["value"].clip(upper=1)), measured.curve.excluded)
         yield Observed("runaway", rates.assign(value=(rates["value"] > RUNAWAY) * 1.0))
 
 
@@ -196,13 +201,18 @@ declare(_distance("f0_rmse", "F0 RMSE", unit="cents", digits=0, tolerance=10, un
 declare(_similarity("emotion_similarity", "Emotion similarity", tolerance=0.01))
 AGAINST_SOURCE = ("secs", "mcd", "f0_rmse", "emotion_similarity")
 
-# %% ../../nbs/protocols/metrics.ipynb #7d3c1420
+# %% ../../nbs/protocols/metrics.ipynb #fd22be0e
 def _ra(measured: Measured, name: str) -> Iterator[Observed]:
-    rows, (ra, *counts) = measured.rows, _on_curve(measured, name)
+    ra, *counts = _on_curve(measured, name)
+    yield ra
     if measured.matched:
-        sides = between_anchors(measured.curve.rows, rows[(rows["role"] != OUTPUT) & rows["score"].notna()])
-        ra = ra._replace(between=[observations(side, side["score"]) for side in sides])
-    yield from (ra, *counts)
+        rows, curve = measured.rows, measured.curve
+        sides = between_anchors(curve.rows, rows[(rows["role"] != OUTPUT) & rows["score"].notna()])
+        own, *anchors = (observations(side, side["score"]) for side in sides)
+        unanchored = curve.rows.drop(sides[0].index)
+        excluded = pd.concat([curve.excluded, exclude(unanchored, "incomplete", detail=GAP)])
+        yield Observed("ra_norm", own, excluded, anchors)
+    yield from counts
 
 
 _NO_RA = "RA, with EIT and BWS-auto, is left out: it needs a ranker's scores in an ra_* column."
@@ -258,7 +268,7 @@ declare(_order("ordered", "Ordered", value=partial(_value, questions.ordered)))
 _rho = partial(_along, ranking.spearman)
 declare(_order("spearman", "Spearman", value=_rho, share=False, range=(-1, 1)))
 
-# %% ../../nbs/protocols/metrics.ipynb #86a79dd0
+# %% ../../nbs/protocols/metrics.ipynb #e05073a7
 def _levels(measured: Measured, name: str, role: str) -> Iterator[Observed]:
     rows = measured.curve.rows if role == OUTPUT else measured.rows
     rows = rows[(rows["role"] == role) & rows["rank"].notna()]
@@ -266,7 +276,7 @@ def _levels(measured: Measured, name: str, role: str) -> Iterator[Observed]:
     rank, score = rows[["rank", "score"]].to_numpy().T
     right, pairs = ranking.level_pairs(sets, rank, score, measured.clips.settings.tie)
     shares = observations(rows.assign(unit=rows["set"]), right / np.where(pairs > 0, pairs, np.nan))
-    yield Observed(name, shares.assign(weight=pairs[pairs > 0]))
+    yield Observed(name, shares.assign(weight=pairs[pairs > 0]), measured.curve.excluded)
 
 
 _NO_LEVELS = (

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['log', 'COLUMNS', 'without_repeats_of_eit', 'standing', 'summarise_clips', 'degenerate_clips', 'curve_names',
-           'on_curves', 'notices', 'with_all_metrics', 'summarise', 'eit', 'bws_auto']
+           'unmatched_places', 'notices', 'with_all_metrics', 'summarise', 'eit', 'bws_auto']
 
-# %% ../../nbs/protocols/summary.ipynb #071654d3
+# %% ../../nbs/protocols/summary.ipynb #dae89feb
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -34,12 +34,13 @@ from paperlib.protocols.clips import (
 )
 from .curves import RANKER
 from .intervals import MIN_SPEAKERS, estimate, intervals, ratio_intervals
+from .left_out import left_out, on_exclusions
 from .metrics import DECLARED, RUNAWAY, Metric, Observed, is_headline, observe
-from .omissions import how_items_differ, some
+from .omissions import how_items_differ
 from .own import declare_own, with_own_metrics
 from .scales import Scale, asked_for, place_of
 from ..settings import Chosen, Settings
-from ..text import base_language
+from ..wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -74,12 +75,14 @@ def _normalised(sides: Sequence[pd.DataFrame]) -> Iterator[tuple[str, pd.DataFra
     yield "ra_norm", ratios.assign(n=ratios["units"]).sort_values(_KEYS)
     yield "anchor_span", intervals(span)[whole].assign(at="")
 
-# %% ../../nbs/protocols/summary.ipynb #208ab7ed
+# %% ../../nbs/protocols/summary.ipynb #912eb89e
 def _tables(clips: Clips, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for measured, observed in observe(clips, rows):
         metric = DECLARED.get(observed.name)
-        tables = {observed.name: _means(metric, observed.rows) if metric else _counts(observed)}
-        tables |= _normalised(observed.between) if any(map(len, observed.between)) else ()
+        if observed.between:
+            tables = dict(_normalised([observed.rows, *observed.between]))
+        else:
+            tables = {observed.name: _means(metric, observed.rows) if metric else _counts(observed)}
         for name, table in tables.items():
             yield table.assign(metric=name, ruler=measured.ruler, at=table["at"].astype("str"))
 
@@ -140,7 +143,7 @@ def summarise_clips(clips: Clips, by: Sequence[str] = DEFAULT_SLICES) -> pd.Data
         return summary
     return summary.merge(_alpha_names(clips), how="left").fillna({"alpha_name": ""})
 
-# %% ../../nbs/protocols/summary.ipynb #e4f66583
+# %% ../../nbs/protocols/summary.ipynb #e91cde37
 _METRIC_OF = {"transcript": "cer", RANKER: "ra"}  # that of any other column has the column's name
 
 
@@ -151,7 +154,7 @@ def _absence(metric: Metric, wanted: Scale | Settings) -> str:
     return f"{metric.label} is left out: it needs scores in the column {' and '.join(metric.columns)}."
 
 
-def _left_out(clips: Clips, figures: pd.DataFrame, scale: Scale) -> Iterator[str]:
+def _absent_metrics(clips: Clips, figures: pd.DataFrame, scale: Scale) -> Iterator[str]:
     """No notice is given where one that the metric builds on is missing, nor for pairs without levels."""
     missing, levels = DECLARED.keys() - set(figures["metric"]), (clips.scores["level"] != "").any()
     for name, metric in DECLARED.items():
@@ -172,16 +175,9 @@ def _own_scale(figures: pd.DataFrame, scale: Scale, settings: Settings) -> Itera
     if scale.by_position:
         yield "The systems' settings differ, so they are compared by position in their own ranges."
     for metric in (DECLARED[name] for name in ("eit", "bws") if (figures["metric"] == name).any()):
-        own, usual = (some(f"{alpha:g}" for alpha in metric.alphas(each)) for each in (scale, settings))
+        own, usual = (", ".join(map(place_of, metric.alphas(each))) for each in (scale, settings))
         if own != usual:
             yield f"{metric.label} is taken at the knob's own alphas {own}, in place of {usual}."
-
-
-def _unspaced(clips: Clips, system: str) -> Iterator[str]:
-    rows = clips.rows[clips.rows["cer"].notna() & clips.rows["wer"].isna() & (clips.rows["role"] == OUTPUT)]
-    if len(rows := rows[rows["system"] == system]):
-        languages = some(map(base_language, clips.column("language", rows).unique()))
-        yield f"WER leaves out text that is not written with spaces between words: {languages}."
 
 
 def _prompted(outputs: pd.DataFrame) -> Iterator[str]:
@@ -190,8 +186,8 @@ def _prompted(outputs: pd.DataFrame) -> Iterator[str]:
     scored = outputs.dropna(subset="secs")
     counts = (scored[PROMPT] != "").groupby(scored["system"], sort=False).agg(["sum", "size"])
     if len(own := counts[counts["sum"] > 0]):
-        listed = some(f"{system} ({n:,} of {size:,} clips)" for system, n, size in own.itertuples())
-        yield f"SECS is against the prompt, not the source, for {listed}."
+        which = listed(f"{system} ({n:,} of {size:,} clips)" for system, n, size in own.itertuples())
+        yield f"SECS is against the prompt, not the source, for {which}."
     if scored.groupby("item")[PROMPT].nunique().max() > 1:
         yield "Clips of one item have different prompts, or some have none, so their SECS may not compare."
 
@@ -205,7 +201,7 @@ def _not_asked_for(clips: Clips) -> Iterator[str]:
         rulers = " and ".join(f"{ruler} ({metrics})" for ruler, metrics in absent.items())
         yield f"To measure more, name {rulers} in --rulers."
 
-# %% ../../nbs/protocols/summary.ipynb #55740658
+# %% ../../nbs/protocols/summary.ipynb #2fcb27a3
 def _total(figures: pd.DataFrame, metric: str) -> int:
     return int(figures["value"][figures["metric"] == metric].sum())
 
@@ -213,9 +209,6 @@ def _total(figures: pd.DataFrame, metric: str) -> int:
 def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
     if failed := _total(figures, "failed"):
         yield f"Clips not scored in full, real ones included: {failed:,}. The error column names each."
-    if outside := _total(figures, "outside_sample"):
-        items = _total(figures, "items")
-        yield f"MOS, CER and usable speech cover a sample: {items - outside:,} of {items:,} items."
     if runaways := _total(figures, "runaway"):
         yield f"Runaway transcripts, with a CER over {RUNAWAY}: {runaways:,}. Capped CER is given beside CER."
     if loops := _total(figures, "asr_looped"):
@@ -225,16 +218,6 @@ def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
         )
     if repeats := _total(figures, "repeated_file"):
         yield f"Items that list one file under two alphas: {repeats:,}. Those clips tie."
-    if unchecked := _total(figures, "no_evidence"):
-        own = clips.rows[clips.rows["system"].isin(figures["system"][:1])]
-        gates = {"reach": "checkable", "specificity": "checkable", "emotion accuracy": "hearable"}
-        *others, last = (name for name, gate in gates.items() if not own[gate].all())
-        unknown = own["emotion"][~(own["checkable"] & own["hearable"])].unique()
-        yield (
-            f"Items left out of {', '.join(others)}{' and ' * bool(others)}{last}, as there is no evidence "
-            f"for {some(name or 'an unnamed emotion' for name in unknown)}: "
-            f"{unchecked:,} of {_total(figures, 'items'):,}."
-        )
     for ranker in (clips.rulers[column] for column in clips.rankers):
         own = figures[figures["ruler"] == ranker]
         if pooled := _total(own, "pooled_ranker"):
@@ -245,15 +228,7 @@ def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
     if speakers.nunique() < MIN_SPEAKERS and (figures["over"] == "items").any():
         yield f"Intervals are over items, as fewer than {MIN_SPEAKERS} speakers are named."
 
-# %% ../../nbs/protocols/summary.ipynb #7bec5fe0
-def _never_listed(clips: Clips, system: str) -> Iterator[str]:
-    own = clips.unlisted[clips.unlisted["system"] == system]
-    for what, rows in (("Clips", own[own["at"] != ""]), ("Other systems' items", own[own["at"] == ""])):
-        if len(rows):
-            items = some(rows["item"])
-            yield f"{what} that were never listed, which costs nothing: {len(rows):,}. Their items: {items}."
-
-
+# %% ../../nbs/protocols/summary.ipynb #891c9933
 def degenerate_clips(clips: Clips) -> pd.DataFrame:
     """A row for each clip and ranker whose `score` is outside the usual range. A real one has no system."""
     names = ["system", "item", "role", "alpha"]
@@ -274,10 +249,10 @@ def _degenerate(clips: Clips) -> Iterator[str]:
     for (ranker, system), own in degenerate_clips(clips).groupby(["ruler", "system"], sort=False):
         yield (
             f"{f'{system}: Clips' if system else 'Real recordings'} {fate} degenerate by {ranker}, outside "
-            f"[{low:g}, {high:g}]: {len(own):,}. Their items: {some(own['item'])}."
+            f"[{low:g}, {high:g}]: {len(own):,}. Their items: {listed(own['item'], 10)}."
         )
 
-# %% ../../nbs/protocols/summary.ipynb #50137cc6
+# %% ../../nbs/protocols/summary.ipynb #7d9f788e
 def curve_names() -> dict[str, str]:
     """What a sentence calls each curve: the label of the metric of that name, or else the kind of speech."""
     curves = (metric.curve or name for name, metric in DECLARED.items() if metric.per == "clip")
@@ -285,38 +260,29 @@ def curve_names() -> dict[str, str]:
     return {curve: label.lower() if label == label.capitalize() else label for curve, label in labels.items()}
 
 
-def on_curves(figures: pd.DataFrame, curves: Iterable[str]) -> Iterator[str]:
-    """Which items stand behind these curves, where not all do, from one system's figures in one slice."""
-    matched, apart = dict[str, list[str]](), dict[str, list[str]]()
+def unmatched_places(figures: pd.DataFrame, curves: Iterable[str]) -> Iterator[str]:
+    """Where these curves are averaged over other items, from one system's figures in one slice."""
+    names_at = dict[str, list[str]]()
     for metric in curves:
-        for ruler, own in figures[
-            figures["metric"].isin([f"incomplete_{metric}", f"apart_{metric}"])
-        ].groupby("ruler", sort=False):
-            name, at_places = f"{curve_names()[metric]} ({ruler})", own["at"] != ""
-            for left_out, items in own[["value", "n"]][~at_places].to_numpy():
-                matched.setdefault(f"{items - left_out:,.0f} of {items:,.0f}", []).append(name)
-            if at_places.any():
-                apart.setdefault(some(own["at"][at_places], 8), []).append(name)
-    if matched:
-        sizes = "; ".join(f"{size} for {', '.join(names)}" for size, names in matched.items())
-        yield f"Means against alpha are over the items scored at every alpha and anchor: {sizes}."
-    for places, names in apart.items():
+        for ruler, own in figures[figures["metric"] == f"apart_{metric}"].groupby("ruler", sort=False):
+            names_at.setdefault(listed(own["at"], 8), []).append(f"{curve_names()[metric]} ({ruler})")
+    for places, names in names_at.items():
         yield f"Means at {places} are over other items than the rest, and not comparable: {', '.join(names)}."
 
-# %% ../../nbs/protocols/summary.ipynb #a72fb62a
-def notices(clips: Clips, summary: pd.DataFrame) -> list[str]:
-    """What a reader of this summary should know, a sentence or two each."""
+# %% ../../nbs/protocols/summary.ipynb #72cc1f55
+def notices(clips: Clips, summary: pd.DataFrame, excluded: pd.DataFrame | None = None) -> list[str]:
+    """What a reader of a summary should know, a sentence or two each. `excluded` is `left_out(clips)`."""
+    excluded = left_out(clips) if excluded is None else excluded
     whole, systems_of = summary[summary["slice"] == ALL], dict[str, list[str]]()
     systems, outputs = clips.rows["system"].cat.categories, clips.scores[clips.scores["role"] == OUTPUT]
     for system in systems:
         figures = whole[whole["system"] == system]
         for sentence in (
-            *_left_out(clips, figures, clips.scales[system]),
+            *_absent_metrics(clips, figures, clips.scales[system]),
             *_own_scale(figures, clips.scales[system], clips.settings),
-            *_unspaced(clips, system),
-            *_never_listed(clips, system),
             *_cautions(clips, figures),
-            *on_curves(figures, curve_names()),
+            *unmatched_places(figures, curve_names()),
+            *on_exclusions(excluded[excluded["system"] == system]),
         ):
             systems_of.setdefault(sentence, []).append(system)
     said = [
@@ -324,11 +290,7 @@ def notices(clips: Clips, summary: pd.DataFrame) -> list[str]:
         for sentence, names in systems_of.items()
     ]
     said += [*how_items_differ(outputs), *_degenerate(clips), *_prompted(outputs), *_not_asked_for(clips)]
-    sources = clips.scores["item"][clips.scores["role"] == EMOTIONAL]
-    if len(unused := sources[~sources.isin(outputs["item"])]):
-        said.append(
-            f"Items that have real recordings and no system's clips, and enter no figure: {some(unused)}."
-        )
+    said += on_exclusions(excluded[~excluded["system"].isin(systems)])
     if unknown := [column for column, signature in clips.signatures.items() if not signature]:
         said.append(f"No signature says what measured {', '.join(unknown)}, so those rulers are unknown.")
     return said
@@ -354,7 +316,7 @@ def summarise(
         log.warning("%s", notice)
     return summary
 
-# %% ../../nbs/protocols/summary.ipynb #0c77fff0
+# %% ../../nbs/protocols/summary.ipynb #452277e1
 def _alone(
     figure: str, scores: pd.DataFrame, settings: Settings, by: Sequence[str], alphas: Sequence[float]
 ) -> pd.DataFrame:
@@ -364,11 +326,12 @@ def _alone(
     rows = summary[summary["metric"].isin([figure, f"{figure}_lost_wrong"])].reset_index(drop=True)
     if rows.empty:
         raise PaperlibError(_absence(DECLARED[figure if clips.rankers else "ra"], clips.settings))
+    excluded = left_out(clips, [figure])
     for system in clips.scales:
         own = rows[rows["system"] == system]
         said = _own_scale(own, clips.scales[system], clips.settings)
         for notice in (
-            *_never_listed(clips, system),
+            *on_exclusions(excluded[excluded["system"] == system]),
             *(said if len(own) else [_absence(DECLARED[figure], clips.settings)]),
         ):
             log.warning("%s: %s", system, notice)

@@ -61,7 +61,7 @@ from .tables import Cell, Table, number
 from .tier_tables import PLACES, alphas_of, digits_for, notes_for, select
 from ..settings import Settings
 
-# %% ../../nbs/report/page.ipynb #11997e7c
+# %% ../../nbs/report/page.ipynb #db1b1dfa
 MOST_FOR_ALL_PAIRS = 5
 
 
@@ -75,6 +75,7 @@ class Results:
     notices: list[str]
     settings: Settings
     verdicts: pd.DataFrame
+    excluded: pd.DataFrame
 
     @property
     def systems(self) -> list[str]:
@@ -86,7 +87,7 @@ class Results:
         """Whether the systems made one clip in all."""
         return bool(sum((clips.scores["role"] == OUTPUT).sum() for clips in self.files.values()) == 1)
 
-# %% ../../nbs/report/page.ipynb #685d682d
+# %% ../../nbs/report/page.ipynb #e25a3185
 def _told_apart(files: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
     uses = Counter(system for scores in files.values() for system in scores["system"].unique() if system)
     shared = [system for system, count in uses.items() if count > 1]
@@ -98,7 +99,7 @@ def _told_apart(files: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 def _with_the_rest(notice: str) -> str:
     """A notice that names only some of its items says where the others are."""
-    if not re.search(r"(Their items|no figure): .* and [\d,]+ more\.$", notice, re.DOTALL):
+    if not re.search(r"(Their items|They are): .* and [\d,]+ more\.$", notice, re.DOTALL):
         return notice
     name = "degenerate_clips" if " degenerate by " in notice else "left_out"
     return f"{notice} report_files/{name}.csv has them all."
@@ -121,7 +122,7 @@ def _comparison_notices(
     if len(systems) > 1 and (alone := [system for system in systems if system not in compared]):
         yield f"No paired differences for {', '.join(alone)}: they need the same items, alphas and rulers."
 
-# %% ../../nbs/report/page.ipynb #d9256b08
+# %% ../../nbs/report/page.ipynb #2d912f42
 def gather(
     files: Mapping[str, pd.DataFrame], settings: Settings, by: Sequence[str] = DEFAULT_SLICES
 ) -> Results:
@@ -133,10 +134,14 @@ def gather(
         for scores, rulers in zip(tables, name_rulers(tables), strict=True)
     ]
     anywhere = {column for scores in tables for column in scores.columns}
-    summaries, said = [], []
+    summaries, excluded, said = [], [], []
     for name, clips in zip(files, prepared, strict=True):
         summaries.append(summarise_clips(clips, [c for c in by if c in clips.scores or c not in anywhere]))
-        own = [*map(_with_the_rest, notices(clips, summaries[-1])), *unreported(clips.scores, by)]
+        excluded.append(left_out(clips))
+        own = [
+            *map(_with_the_rest, notices(clips, summaries[-1], excluded[-1])),
+            *unreported(clips.scores, by),
+        ]
         said += [f"{name}: {notice}" if len(files) > 1 else notice for notice in own]
     summary = pd.concat(summaries, ignore_index=True).fillna({"alpha_name": ""})
     systems = list(summary["system"].unique())
@@ -146,7 +151,8 @@ def gather(
     )
     said += _comparison_notices(prepared, systems, paired, baseline)
     verdicts = pd.concat(map(verdicts_of, prepared), ignore_index=True)
-    return Results(dict(zip(files, prepared, strict=True)), summary, paired, said, settings, verdicts)
+    by_name = dict(zip(files, prepared, strict=True))
+    return Results(by_name, summary, paired, said, settings, verdicts, pd.concat(excluded, ignore_index=True))
 
 # %% ../../nbs/report/page.ipynb #af96d438
 Planned = Block | Callable[[], Plot]  # a plot is drawn only if it is wanted
@@ -311,10 +317,10 @@ def evidence(results: Results, summary: pd.DataFrame) -> dict[str, list[Planned]
         "Slices": [*_slice_tables(summary, len(systems))],
     }
 
-# %% ../../nbs/report/page.ipynb #de6fc4e0
-def left_out_table(files: Iterable[Clips]) -> Table:
+# %% ../../nbs/report/page.ipynb #87bcb321
+def left_out_table(excluded: pd.DataFrame) -> Table:
     """Each clip or ladder that a figure leaves out, with the cause and the figures."""
-    rows = by_clip(pd.concat(map(left_out, files), ignore_index=True))
+    rows = by_clip(excluded)
     rows = rows.sort_values("cause", key=lambda cause: cause.map(cause.value_counts()), kind="stable")
     rows = rows.assign(
         at=rows["at"].replace(PLACES | {"": "whole ladder"}), path=[Path(path).name for path in rows["path"]]
@@ -359,7 +365,7 @@ def _method(results: Results) -> list[Block]:
         Table("settings", "Settings", pd.DataFrame([used])),
     ]
 
-# %% ../../nbs/report/page.ipynb #0a92a147
+# %% ../../nbs/report/page.ipynb #b1b60269
 TITLE = "Emotion intensity report"
 
 
@@ -385,7 +391,7 @@ def report(results: Results, with_audio: bool = True) -> Document:
         "<p>Each system's median ladder, and its worst if any is bad: if it has lost clips, pairs out of "
         "order, a high CER or a low MOS.</p>"
     )
-    left = left_out_table(files)
+    left = left_out_table(results.excluded)
     rest = f" It shows {MOST_FAILURES}; report_files/left_out.csv has all {len(left.frame):,}."
     named = "<p>{} names the clips that a figure leaves out, with their causes.{}</p>"
     pointer = fragment(named, cite("table", left.name), rest * (len(left.frame) > MOST_FAILURES))

@@ -10,7 +10,7 @@ __all__ = ['ANCHORS', 'PLACES', 'DOUBTED', 'POOLED', 'EIT_PAIRS', 'digits_for', 
            'source_table', 'loudness_table', 'headline_rows', 'overview_table', 'acoustic_table', 'failure_table',
            'degenerate_table', 'compared_at', 'paired_table']
 
-# %% ../../nbs/report/tier_tables.ipynb #e8124fef
+# %% ../../nbs/report/tier_tables.ipynb #dee9c6ca
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import multimode
@@ -32,7 +32,7 @@ from paperlib.protocols.metrics import (
     main_metrics,
 )
 from ..protocols.scales import NO_KNOB, one_scale, scale_of
-from ..protocols.summary import curve_names, degenerate_clips, on_curves
+from ..protocols.summary import curve_names, degenerate_clips, unmatched_places
 from .tables import NO_VALUE, Cell, Table, number
 from ..settings import Settings
 
@@ -164,7 +164,7 @@ def marks_for(summary: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     marks = ["".join(mark for mark in marked if cell in marked[mark]) for cell in cells]
     return pd.Series(marks, rows.index, dtype="str")
 
-# %% ../../nbs/report/tier_tables.ipynb #6dfe446a
+# %% ../../nbs/report/tier_tables.ipynb #7915b6f2
 def _emotions_by_ranker(marked: pd.DataFrame, rows: pd.DataFrame) -> Iterator[tuple[str, int, str]]:
     """The rankers that share their marked emotions, how many they are, and those emotions."""
     if marked.empty:
@@ -209,13 +209,26 @@ def _samples(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
         yield f"MOS and CER of {system} cover a sample: {items - count:,.0f} of {items:,.0f} items."
 
 
+def _complete_items(counts: pd.DataFrame, curves: Iterable[str]) -> Iterator[str]:
+    names_of = dict[str, list[str]]()
+    for metric in curves:
+        own = counts[counts["metric"] == f"incomplete_{metric}"]
+        for ruler, excluded, items in own[["ruler", "value", "n"]].to_numpy():
+            size = f"{items - excluded:,.0f} of {items:,.0f}"
+            names_of.setdefault(size, []).append(f"{curve_names()[metric]} ({ruler})")
+    if names_of:
+        sizes = "; ".join(f"{size} for {', '.join(names)}" for size, names in names_of.items())
+        yield f"Means against alpha are over the items scored at every alpha and anchor: {sizes}."
+
+
 def curve_notes(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
     """Sentences on the items that the curves behind rows leave out."""
     shown = set(map(curve_of, rows["metric"].unique()))
     metrics = [metric for metric in curve_names() if metric in shown]
     names = [f"{count}_{metric}" for count in ("incomplete", "apart") for metric in metrics]
     for system, own in _counts_behind(summary, rows, *names).groupby("system", sort=False):
-        yield from (f"{system}: {sentence}" for sentence in on_curves(own, metrics))
+        for sentence in (*_complete_items(own, metrics), *unmatched_places(own, metrics)):
+            yield f"{system}: {sentence}"
 
 
 def caveats(summary: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:

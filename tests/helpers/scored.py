@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import cached_property
 from itertools import product
 
 import pandas as pd
@@ -39,9 +40,12 @@ class Figures:
         settings = Settings(**settings)
         scores = clean_scores(pd.concat(tables, ignore_index=True), levels=settings.levels)
         scores.attrs["signatures"]["rulers"] = rulers or {}
-        clips = prepare(scores, settings)
-        self.summary = summarise_clips(clips, by)
-        self.notices = " ".join(notices(clips, self.summary))
+        self.clips = prepare(scores, settings)
+        self.summary = summarise_clips(self.clips, by)
+
+    @cached_property
+    def notices(self):
+        return " ".join(notices(self.clips, self.summary))
 
     def __call__(self, metric, field="value", slice="all", **keys):
         """One field of a metric's rows, by `at`."""

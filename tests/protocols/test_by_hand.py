@@ -56,7 +56,8 @@ def test_degenerate_clips_stay_and_are_named():
     assert figures("degenerate", ruler="ra_is09") == {"0.5": 1, "0.75": 0, "1": 1, EMOTIONAL: 1}
     assert figures("eit", "n", ruler="ra_is09") == dict.fromkeys(PAIRS, 3) and not figures("eit_lost_wrong")
     assert (
-        "kept, though degenerate by ra_is09, outside [-3, 5]: 2. Their items: high, low." in figures.notices
+        "kept, though degenerate by ra_is09, outside [-3, 5]: 2. Their items: high and low."
+        in figures.notices
     )
     assert (
         "Real recordings kept, though degenerate by ra_is09, outside [-3, 5]: 1. Their items: edge."
@@ -72,7 +73,9 @@ def test_dropped_clips_leave_only_their_own_rankers_figures(settings):
     assert figures("eit", "n", ruler="ra_is09") == dict.fromkeys(PAIRS, 1)
     assert figures("eit", "n", ruler="ra_neural") == dict.fromkeys(PAIRS, 3)
     assert set(figures("mos", "n").values()) == {3}
-    assert "left out as degenerate by ra_is09, outside [-3, 5]: 2. Their items: high, low." in figures.notices
+    assert (
+        "left out as degenerate by ra_is09, outside [-3, 5]: 2. Their items: high and low." in figures.notices
+    )
 
 
 def test_lost_items_are_also_counted_wrong():

@@ -55,7 +55,7 @@ def test_an_emotion_without_evidence_is_left_out_and_counted():
         == figures("emotion_accuracy", slice="emotion=surprise")
         == {}
     )
-    assert figures("no_evidence") == {"": 1} and "no evidence for surprise: 1 of 4." in figures.notices
+    assert figures("no_evidence") == {"": 1} and "No evidence (for surprise): 1 item" in figures.notices
     assert "Reach and specificity are left out" in Figures(SCORES[-2:]).notices
 
 

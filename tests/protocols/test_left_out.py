@@ -8,7 +8,7 @@ from helpers.scored import NEUTRAL, messy_scores
 from paperlib.protocols.clips import clips_of
 from paperlib.protocols.left_out import by_clip, left_out
 from paperlib.protocols.metrics import DECLARED
-from paperlib.protocols.summary import summarise_clips
+from paperlib.protocols.summary import notices, summarise_clips
 from paperlib.settings import Settings
 
 KEY = ["system", "metric", "ruler", "at"]
@@ -28,14 +28,21 @@ def test_a_figures_n_and_what_it_leaves_out_make_the_whole(pool):
     counts = left.groupby(KEY).size()
     figures = summary[summary["metric"].isin(DECLARED) & (summary["at"] != NEUTRAL)]
     figures = figures.query("metric not in ['validity', 'level_order', 'anchor_span', 'eit_lost_wrong']")
-    items = scores.query("role == 'output'")["item"].nunique()
+    outputs = clips.rows.query("role == 'output'")
+    listed = clips.rows.query("role != @NEUTRAL").groupby(["system", "at"], observed=True).size().to_dict()
+    listed |= {(system, ""): own["item"].nunique() for system, own in outputs.groupby("system")}
     for system, metric, ruler, at, n in figures[[*KEY, "n"]].to_numpy():
         place = "" if DECLARED[metric].per == "ladder" and not at.startswith("real") else at
-        assert n + counts.get((system, metric, ruler, place), 0) == items, (system, metric, ruler, at)
+        assert n + counts.get((system, metric, ruler, place), 0) == listed[system, place], (
+            system,
+            metric,
+            ruler,
+            at,
+        )
     assert {"eit", "reach", "ra_norm", "wer", "pitch", "usable_strict"} <= set(figures["metric"])
-    causes = "outside the sample,no evidence,omitted,degenerate,failed,no text,undefined,incomplete"
+    causes = "outside the sample,no evidence,never listed,too few settings,degenerate,failed,no text,undefined,incomplete"
     assert set(left["cause"]) == set(causes.split(","))
-    assert set(left.query("cause == 'undefined'")["metric"]) == {"pitch"}
+    assert set(left.query("cause == 'undefined' and at != '' and metric != 'reach'")["metric"]) == {"pitch"}
 
 
 def test_each_cause_goes_to_the_right_item():
@@ -50,11 +57,26 @@ def test_each_cause_goes_to_the_right_item():
         left_out(clips_of(pd.concat([scores.assign(system="one", transcript="hi"), others, spare])))
     )
     found = {(row.item, row.at, row.cause, row.detail): row.figures for row in shown.itertuples()}
-    assert found["a", "", "failed", "at 0.75: corrupt: not audio"] == "EIT (ra_x), BWS-auto (ra_x)"
+    assert found["a", "", "failed", "at 0.75: corrupt: not audio"].startswith("EIT (ra_x), BWS-auto (ra_x)")
     assert found["b", "1", "undefined", "no spaces between words"] == "WER"
-    assert found["c", "", "other alphas", ""] == "EIT (ra_x), BWS-auto (ra_x)"
-    assert found["z", "real_emotional", "unused", ""] == "all"
+    assert found["c", "", "too few settings", ""] == "EIT (ra_x), BWS-auto (ra_x)"
+    assert found["z", "real_emotional", "unused", "no system has that item"] == "all"
     assert "d" not in set(shown["item"])
+
+
+def test_ladders_that_a_verdict_excludes_are_named():
+    rows = [
+        (item, alpha, f"{file}{alpha}.wav")
+        for item, file in zip("abcd", "aacd", strict=True)
+        for alpha in (0, 1)
+    ]
+    scores = pd.DataFrame(rows[:-1], columns=["item", "alpha", "path"]).assign(ra_x=lambda own: own["alpha"])
+    clips = clips_of(scores.assign(emotion=np.where(scores["item"] == "c", "neutral", "sad")))
+    left = left_out(clips).query("metric == 'verdict'")
+    causes = {"b": "a copy of another ladder", "c": "labelled neutral", "d": "only one setting"}
+    assert dict(left[["item", "cause"]].to_numpy()) == causes
+    said = notices(clips, summarise_clips(clips, []))
+    assert "A copy of another ladder: 1 item, excluded from the verdict. It is b." in said
 
 
 def test_whole_scores_leave_nothing_out():

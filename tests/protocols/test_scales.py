@@ -77,7 +77,7 @@ def test_each_system_is_tested_at_the_same_positions():
     assert figures("ra", "position", system="five") == {"1": 0, "2": 0.25, "3": 0.5, "4": 0.75, "5": 1}
     shown = figures.summary.query("headline and metric in ['ra', 'eit', 'bws']")
     assert " ".join(shown["at"]) == "5 1<5 5 1 0<1 1 1.5 0<1.5 1.5 3 1<3 3"
-    assert "never listed" not in figures.notices and "five: EIT is taken at the knob's own" in figures.notices
+    assert "Never listed" not in figures.notices and "five: EIT is taken at the knob's own" in figures.notices
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ def test_notices_of_loops_prompts_words_and_more_rulers():
     figures = Figures(said, real, rulers={"loudness": "level"})
     assert figures("asr_looped") == {"1": 1} and "looped and was stopped" in figures.notices
     assert (figures("wer")["1"], figures("wer", "n")["1"], figures("cer", "n")["1"]) == (0.5, 1, 2)
-    assert "not written with spaces between words: zh." in figures.notices
+    assert "(no spaces between words): 1 item, excluded from WER." in figures.notices
     assert "SECS is against the prompt, not the source, for a (2 of 4 clips)." in figures.notices
     assert figures.notices.count("--rulers") == 1 and "--rulers" not in Figures(said).notices
 
@@ -215,4 +215,4 @@ def test_emotion_accuracy_covers_what_its_own_ruler_knows():
     scores = knob("a", (0, 1), items=2, column="emo_sad").assign(emotion=["sad"] * 2 + ["surprise"] * 2)
     figures = Figures(scores.assign(heard="surprise"), rulers={"heard": "other|emotions:sad,surprise"})
     assert figures("emotion_accuracy")["1"] == 0.5 and figures("reach", "n") == {"": 1}
-    assert "left out of reach and specificity, as there is no evidence for surprise" in figures.notices
+    assert "No evidence (for surprise): 1 item, excluded from Reach, Specificity" in figures.notices

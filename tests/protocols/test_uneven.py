@@ -52,7 +52,7 @@ def test_a_listed_clip_that_failed_is_a_loss_and_one_never_listed_is_not(own):
     assert not figures("eit_lost_wrong") and not any(figures("failed", system="b").values())
     assert figures("eit", system="b")[WIDEST] == figures("usable_strict", system="b")["1"] == 1
     assert losses(pd.concat([*rest, own])) == losses(pd.concat([*rest, own]), "eit", WIDEST) == (6, 0, 0)
-    assert "never listed" in figures.notices and "never listed" not in listed.notices
+    assert "Never listed" in figures.notices and "Never listed" not in listed.notices
 
 
 def test_what_a_system_lacks_is_named_across_files():
@@ -67,10 +67,16 @@ def test_what_a_system_lacks_is_named_across_files():
     [
         ([knob("b", range(8, 12))], "a has no item in common with b"),
         ([knob("b", range(4, 12))], "compared on the 4 that they share"),
-        ([knob("b", range(6))], "b: Other systems' items that were never listed, which costs nothing: 2."),
-        ([without(knob("b", range(8)), [2, 3], [0])], "which costs nothing: 2. Their items: i02, i03."),
+        ([knob("b", range(6))], "b: Never listed (which costs nothing): 2 items. They are: i06 and i07."),
+        (
+            [without(knob("b", range(8)), [2, 3], [0])],
+            "(which costs nothing): 2 items. They are: i02 and i03.",
+        ),
         ([knob("b", range(8), (0, 0.5, 1))], "compared by position"),
-        ([knob("b", range(8, 12)), real(range(14))], "no system's clips, and enter no figure: i12, i13."),
+        (
+            [knob("b", range(8, 12)), real(range(14))],
+            "(no system has that item): 2 items. They are: i12 and i13.",
+        ),
         ([knob("b", range(8), mos=np.nan, transcript="")], "b: MOS is left out"),
     ],
     ids=["other items", "half shared", "fewer items", "gaps", "coarser", "spare sources", "a control"],
@@ -106,7 +112,7 @@ def test_a_curve_is_over_the_items_that_have_all_of_it(scores):
     assert figures("ra_norm") == approx(perfect)
     assert figures("ra") == figures("mos") == approx({at: 0.2 + value for at, value in perfect.items()})
     assert all(set(figures(metric, "n").values()) == {5} for metric in ("ra_norm", "mos", "cer", "secs"))
-    assert figures("incomplete_ra") == {"": 3} and "every alpha and anchor: 5 of 8 for MOS" in figures.notices
+    assert figures("incomplete_ra") == {"": 3} and "or anchor): 3 items, excluded from" in figures.notices
 
 
 @pytest.mark.parametrize(
@@ -123,7 +129,7 @@ def test_an_alpha_that_cannot_be_matched_is_normalised_by_its_own_anchors(tables
     assert figures("ra_norm") == approx({"0": 0, "0.5": 0.5, "2": 2, NEUTRAL: 0, EMOTIONAL: 1})
     assert (
         list(figures("apart_ra")) == apart
-        and f"Means at {', '.join(apart)} are over other" in figures.notices
+        and f"Means at {' and '.join(apart)} are over other" in figures.notices
     )
 
 
