@@ -16,7 +16,7 @@ from .knobs import not_judged
 from .metrics import DECLARED, Metric, Observed, observe
 from ..wording import listed, plural
 
-# %% ../../nbs/protocols/left_out.ipynb #005943d6
+# %% ../../nbs/protocols/left_out.ipynb #8db0dd82
 def _not_in(rows: pd.DataFrame, seen: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return rows[~pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(seen[keys]))]
 
@@ -25,7 +25,7 @@ def _without_scores(metric: Metric, measured: Measured, rows: pd.DataFrame) -> p
     """The rows, with a cause for each that lacks one of the metric's scores."""
     for column in (measured.column if column == RANKER else column for column in metric.columns):
         rows = exclude_unscored(measured.clips, rows, column)
-        if column == "transcript" or not metric.undefined:
+        if column == "transcript" or metric.per == "ladder" or not metric.undefined:
             rows = exclude(rows, "no score", measured.clips.values(column, rows).isna())
     return rows
 

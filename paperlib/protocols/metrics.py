@@ -332,7 +332,7 @@ declare(_evident("reach", "Reach", observe=_reach, tolerance=0.02, absent=_NO_RE
 declare(_evident("specificity", "Specificity", value=questions.specific, share=True))
 declare(_heard("emotion_accuracy", "Emotion accuracy", value=_heard_right, absent=_NO_HEARD))
 
-# %% ../../nbs/protocols/metrics.ipynb #91850187
+# %% ../../nbs/protocols/metrics.ipynb #7bd199a7
 QUESTIONS: dict[str, Callable[[Ladders], pd.DataFrame]] = {
     "ordered": questions.ordered,
     "reach": questions.rise,
@@ -347,13 +347,16 @@ def _ask(
     declare(Metric(name, label, columns=[column], per="ladder", value=value, main=False, **more))
 
 
-_ask("words_lost", "Words lost", "transcript", questions.words_lost, share=True, better="lower")
-_ask("mos_kept", "MOS kept", "mos", questions.mos_kept, range=(0, inf), better="higher")
-_ask("strength", "Strength", EVIDENCE, questions.strength, better="higher")
-_ask("top_evidence", "Evidence at the top", EVIDENCE, questions.top_evidence)
-_ask("lead", "Lead", EVIDENCE, questions.lead, better="higher")
-_ask("lead_change", "Lead along the knob", EVIDENCE, questions.lead_change, better="higher")
-_ask("lead_top", "Lead at the top", EVIDENCE, questions.lead_top, better="higher")
+_at_worst = partial(_ask, undefined="no clip at the worst setting")
+_anchored = partial(_ask, undefined="no neutral recording")
+_unanchored = partial(_ask, undefined="read from its neutral recording instead")
+_at_worst("words_lost", "Words lost", "transcript", questions.words_lost, share=True, better="lower")
+_at_worst("mos_kept", "MOS kept", "mos", questions.mos_kept, range=(0, inf), better="higher")
+_anchored("strength", "Strength", EVIDENCE, questions.strength, better="higher")
+_unanchored("top_evidence", "Evidence at the top", EVIDENCE, questions.top_evidence)
+_anchored("lead", "Lead", EVIDENCE, questions.lead, better="higher")
+_unanchored("lead_change", "Lead along the knob", EVIDENCE, questions.lead_change, better="higher")
+_unanchored("lead_top", "Lead at the top", EVIDENCE, questions.lead_top, better="higher")
 _ask("evenness", "Evenness", RANKER, questions.evenness, range=(0, 1), better="higher")
 _ask("fall", "Largest fall", RANKER, questions.fall, range=(0, 1), better="lower")
 _ask("ra_rise", "Rise in RA", RANKER, questions.rise, better="higher")

@@ -214,7 +214,7 @@ def test_items_outside_a_sample_are_neither_wrong_nor_lost():
     assert figures("cer", system="x") == {"1": 0.5, EMOTIONAL: 0}
     assert figures("usable_strict", "n", system="x") == {"1": 2, EMOTIONAL: 2}
     assert figures("failed", system="x")["1"] == 2
-    assert "cover a sample: 2 of 4 items" in figures.notices
+    assert "Outside the sample: 2 items, excluded from MOS, CER" in figures.notices
     assert "MOS and CER of x cover a sample: 2 of 4 items." in ladder_table(figures.summary, "x").notes
     paired = between_systems(pd.concat(tables)).set_index("metric")
     assert paired.loc[["mos", "cer", "secs"], ["n", "lost"]].to_numpy().tolist() == [[1, 1], [2, 0], [4, 0]]
@@ -224,7 +224,7 @@ def test_systems_may_have_samples_of_different_sizes():
     small = spoken(("ab", 4, ""), ("", np.nan, ""), system="small", text="ab", secs=1)
     figures = Figures(small, spoken(("ab", 4, ""), ("ab", 4, ""), system="large", text="ab", secs=1))
     assert (figures("cer", system="small"), figures("cer", "n", system="small")) == ({"1": 0}, {"1": 1})
-    assert "small: MOS, CER and usable speech cover a sample: 1 of 2" in figures.notices
+    assert "small: Outside the sample: 1 item" in figures.notices
 
 
 def test_a_control_has_no_cer_but_a_mute_system_has():

@@ -61,7 +61,7 @@ def test_each_cause_goes_to_the_right_item():
     assert found["b", "1", "undefined", "no spaces between words"] == "WER"
     assert found["c", "", "too few settings", ""] == "EIT (ra_x), BWS-auto (ra_x)"
     assert found["z", "real_emotional", "unused", "no system has that item"] == "all"
-    assert "d" not in set(shown["item"])
+    assert shown["figures"][shown["item"] == "d"].tolist() == ["MOS kept"]  # only c has the worst setting
 
 
 def test_ladders_that_a_verdict_excludes_are_named():
