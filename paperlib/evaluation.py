@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'announce_failures', 'check_results', 'check_main_table', 'refuse_smaller_run', 'first_items', 'evaluate']
 
-# %% ../nbs/evaluation.ipynb #1b5969f3
+# %% ../nbs/evaluation.ipynb #9e1029ba
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,6 +20,7 @@ from .formats.table import column_name, suggest, to_text
 from .protocols.clips import DEFAULT_SLICES
 from .protocols.own import check_own_columns
 from .protocols.scales import check_at
+from .report.examples import Audio
 from .report.main_table import baseline_of, columns_of
 from .report.page import results_folder, write_joint_report
 from .rulers.profiles import make_rulers
@@ -94,7 +95,7 @@ def first_items(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     log.warning("Taking %d of %d items, as --limit asks.", (~chosen["pool"]).sum(), (~items["pool"]).sum())
     return rows[rows["item"].isin(chosen["item"])].reset_index(drop=True)
 
-# %% ../nbs/evaluation.ipynb #a3ef1a58
+# %% ../nbs/evaluation.ipynb #c3d845a0
 def evaluate(
     ladder: pd.DataFrame,
     out: Path | str,
@@ -105,7 +106,7 @@ def evaluate(
     workers: int | None = None,
     ray: str | None = None,
     by: Sequence[str] = DEFAULT_SLICES,
-    audio: bool = True,
+    audio: Audio = True,
     figures: bool = False,
 ) -> pd.DataFrame:
     """Score a ladder, write `scores.csv` and the report's files in `out`, and return the scores.

@@ -111,14 +111,14 @@ def _ladder(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
     refuse_smaller_run(args.out, systems=len(systems), items=(items["emotion"] != "neutral").sum())
     return ladders_for(systems, items, settings.alphas, args.tier, root, **choices)
 
-# %% ../../nbs/cli/intensity.ipynb #2783fdf0
+# %% ../../nbs/cli/intensity.ipynb #42c664bd
 def _reporting(args: argparse.Namespace, columns: Collection[str]) -> dict[str, Any]:
     """What the flags ask of the report. Refuses a `--metric` that is none of `columns`."""
     for name in map(column_name, metric_flags(args)):
         if name not in columns:
             raise PaperlibError(f"--metric {name}: there is no such column; {suggest(name, columns)}")
     by = [*DEFAULT_SLICES, *(column_name(name) for names in args.by or [] for name in parse_list(names))]
-    return {"by": by, "audio": not args.no_audio, "figures": args.figures}
+    return {"by": by, "audio": "all" if args.real_audio else not args.no_audio, "figures": args.figures}
 
 
 def conclude(scores: pd.DataFrame, out: Path) -> int:

@@ -100,7 +100,7 @@ def add_out(
     """A required `-o`."""
     parser.add_argument("-o", "--out", type=Path, required=True, metavar=name, help=about)
 
-# %% ../../nbs/cli/main.ipynb #1568b695
+# %% ../../nbs/cli/main.ipynb #83122232
 def add_settings(parser: argparse.ArgumentParser) -> None:
     """`--settings`."""
     parser.add_argument(
@@ -157,7 +157,13 @@ def add_reporting(parser: argparse.ArgumentParser) -> None:
         help="columns to slice by, besides emotion, level and speaker",
     )
     group.add_argument("--figures", action="store_true", help="save every plot as PDF and PNG")
-    group.add_argument("--no-audio", action="store_true", help="put no recordings into the page")
+    audio = group.add_mutually_exclusive_group()
+    audio.add_argument("--no-audio", action="store_true", help="put no audio into the page")
+    audio.add_argument(
+        "--real-audio",
+        action="store_true",
+        help="put the real recordings into the page too (default: only the systems' own outputs)",
+    )
 
 
 def metric_flags(args: argparse.Namespace) -> dict[str, str]:

@@ -100,12 +100,12 @@ def preference_trials(
         wording=" ".join(question.split()) or KINDS[KIND].wording,
     )
 
-# %% ../../nbs/listen/preference.ipynb #82b3ca6c
+# %% ../../nbs/listen/preference.ipynb #1a4eeaf3
 OUTCOMES = {"system": 1, "none": 0, "other": -1}
 
 
 def preferences(answers: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
-    """For each `rater` and comparison, over `all` settings and at each: every `outcome`'s share, and `net`."""
+    """For each `rater` and comparison, over `all` settings and at each: each `outcome`'s share, and `net`."""
     clips = placed(trials)
     clips = pd.DataFrame({"system": in_order(clips)}).merge(clips.sort_values("alpha"))
     second = clips.duplicated("trial")

@@ -265,24 +265,18 @@ def examples(files: Sequence[Clips], with_audio: Audio = True) -> list[Fragment]
     ]
     return [example for _, example in sorted(shown, key=lambda pair: pair[0])]
 
-# %% ../../nbs/report/examples.ipynb #4a29afb0
+# %% ../../nbs/report/examples.ipynb #5bb23b38
 def introduction(ladders: Sequence[Fragment], with_audio: Audio) -> Fragment:
     """How the `examples` were chosen, and what audio they put into the page."""
     count = sum(ladder.markup.count("<audio ") for ladder in ladders)
-    if not count:
-        holds = "This page holds no audio."
-    elif with_audio == "all":
-        holds = f"This page holds real recordings as well as the systems' outputs (clips: {count})."
+    if with_audio == "all":
+        holds = f"This page holds real recordings too (clips: {count}). Take care whom you share it with."
     else:
         holds = f"This page holds the systems' outputs alone (clips: {count})."
-    advice = {
-        False: "",
-        True: "Real recordings, and outputs that are copies of them, are left out; --real-audio adds them.",
-        "all": "Share it only with those who may hear the recordings.",
-    }
+    left_out = "Real recordings, and outputs that are copies of them, are left out; --real-audio adds them."
     return fragment(
         "<p>Each system's median ladder, and its worst if any is bad: if it has failed or missing clips, "
         "pairs out of order, a high CER or a low MOS.</p><p><strong>{}</strong> {}</p>",
-        holds,
-        advice[with_audio],
+        holds if count else "This page holds no audio.",
+        left_out if with_audio is True else "",
     )

@@ -7,7 +7,7 @@ __all__ = ['MOST_FOR_ALL_PAIRS', 'Planned', 'MOST_ALPHAS', 'MOST_SLICES', 'MOST_
            'ALWAYS_SAVED', 'Results', 'gather', 'opening', 'findings', 'cards', 'within_limits', 'evidence',
            'left_out_table', 'report', 'results_folder', 'write_joint_report', 'write_report']
 
-# %% ../../nbs/report/page.ipynb #c10c6cc6
+# %% ../../nbs/report/page.ipynb #73875d8a
 import logging
 import re
 from collections import Counter
@@ -55,7 +55,7 @@ from paperlib.report.document import (
     fragment,
     notice_box,
 )
-from .examples import examples
+from .examples import Audio, examples, introduction
 from .main_table import baseline_of, main_tables
 from .tables import Cell, Table, number
 from .tier_tables import PLACES, alphas_of, digits_for, notes_for, select
@@ -365,7 +365,7 @@ def _method(results: Results) -> list[Block]:
         Table("settings", "Settings", pd.DataFrame([used])),
     ]
 
-# %% ../../nbs/report/page.ipynb #b1b60269
+# %% ../../nbs/report/page.ipynb #80318cf5
 TITLE = "Emotion intensity report"
 
 
@@ -381,16 +381,12 @@ def _counts(results: Results) -> str:
     return " · ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count)
 
 
-def report(results: Results, with_audio: bool = True) -> Document:
+def report(results: Results, with_audio: Audio = True) -> Document:
     """The whole report. A section for which the scores hold nothing is left out."""
     files, settings = list(results.files.values()), results.settings
     main, differences = main_tables(files, results.summary, results.paired, settings)
     shown, cut = within_limits(results.summary)
     ladders = examples(files, with_audio)
-    rule = (
-        "<p>Each system's median ladder, and its worst if any is bad: if it has lost clips, pairs out of "
-        "order, a high CER or a low MOS.</p>"
-    )
     left = left_out_table(results.excluded)
     rest = f" It shows {MOST_FAILURES}; report_files/left_out.csv has all {len(left.frame):,}."
     named = "<p>{} names the clips that a figure leaves out, with their causes.{}</p>"
@@ -407,7 +403,7 @@ def report(results: Results, with_audio: bool = True) -> Document:
         ],
         **evidence(results, shown),
         "Failures": [*_failures(results), left],
-        "Listen": [fragment(rule), *ladders] if ladders else [],
+        "Listen": [introduction(ladders, with_audio), *ladders] if ladders else [],
         "Method": _method(results),
     }
     made = {
@@ -446,8 +442,8 @@ def results_folder(out: Path, inputs: Iterable[Path | str] = ()) -> Destination:
     folder.check(*dict.fromkeys([*(out / name for name in WRITTEN), *tables, *saved]))
     return folder
 
-# %% ../../nbs/report/page.ipynb #c5e57cd7
-def _write(results: Results, out: Path, destination: Destination, audio: bool, figures: bool) -> None:
+# %% ../../nbs/report/page.ipynb #c9f61524
+def _write(results: Results, out: Path, destination: Destination, audio: Audio, figures: bool) -> None:
     document, folder = report(results, audio), out / "report_files"
     page = document.html()
     saved: list[Table | Plot] = [block for block in document.blocks if isinstance(block, Table)]
@@ -466,20 +462,21 @@ def _write(results: Results, out: Path, destination: Destination, audio: bool, f
             block.write(folder)
         write_text(out / LISTING, "".join(f"{name}\n" for name in names))
 
-# %% ../../nbs/report/page.ipynb #1c2307c6
+# %% ../../nbs/report/page.ipynb #837daf58
 def write_joint_report(
     files: Mapping[str, pd.DataFrame],
     out: Path | str,
     settings: Settings | None = None,
     *,
     by: Sequence[str] = DEFAULT_SLICES,
-    audio: bool = True,
+    audio: Audio = True,
     figures: bool = False,
     inputs: Iterable[Path | str] = (),
 ) -> pd.DataFrame:
     """Report on several tables of clean scores, given by name, and return the summary.
 
-    `audio` puts some clips into the page, and `figures` saves every plot, and not only the main ones.
+    `audio` puts some of the systems' clips into the page; "all" adds the real recordings.
+    `figures` saves every plot, and not only the main ones.
     `inputs` are the files that the scores came from.
     """
     destination = results_folder(Path(out), inputs)
@@ -497,7 +494,7 @@ def write_report(
     out: Path | str,
     settings: Settings | None = None,
     *,
-    audio: bool = True,
+    audio: Audio = True,
     figures: bool = False,
 ) -> pd.DataFrame:
     """Write `knob.csv`, `summary.csv`, `report.html` and `report_files/` in `out`, and return the summary."""

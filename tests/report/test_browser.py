@@ -76,8 +76,20 @@ def test_each_player_holds_its_own_rung(page):
     assert page.locator(".kind").all_inner_texts() == ["worst", "worst", "typical"] * 2
     players = page.locator("audio")
     places = players.evaluate_all("players => players.map(player => player.closest('tr').cells[0].innerText)")
-    expected = [500 if place.startswith("real") else 200 + 100 * float(place[4:]) for place in places]
-    assert len(places) > 30 and players.evaluate_all(HERTZ) == pytest.approx(expected, abs=5)
+    expected = [200 + 100 * float(place[4:]) for place in places]
+    assert f"outputs alone (clips: {len(places)})" in page.inner_text("#section-listen")
+    assert len(places) > 20 and players.evaluate_all(HERTZ) == pytest.approx(expected, abs=5)
+
+
+def test_starting_a_clip_pauses_the_last(page):
+    paused = """async ([, first, second]) => {
+        for (const player of [first, second]) await Object.assign(player, {loop: true, muted: true}).play();
+        const paused = [first.paused, second.paused];
+        second.pause();
+        return paused;
+    }"""
+    page.click("h1")  # a browser plays only after a click
+    assert page.locator("audio").evaluate_all(paused) == [True, False]
 
 
 def test_a_click_plays_a_clip_to_its_end(page):

@@ -10,7 +10,8 @@ import soundfile
 import soxr
 
 from paperlib import audio
-from paperlib.formats.scores import clean_scores
+from paperlib.cli.main import main
+from paperlib.formats.scores import clean_scores, write_scores
 from paperlib.protocols.clips import prepare
 from paperlib.report.examples import examples, introduction
 from paperlib.settings import Settings
@@ -33,8 +34,8 @@ def folder(tmp_path):
     return tmp_path
 
 
-def shown(folder, output, with_audio=True):
-    """A ladder from `output` to a clip of the system's own: what each line holds, and the introduction."""
+def scores_of(folder, output):
+    """A ladder from `output` to a clip of the system's own."""
     rows = [
         ("a", "output", 0, output, "prompt.wav"),
         ("a", "output", 1, "made.wav", "prompt.wav"),
@@ -43,8 +44,12 @@ def shown(folder, output, with_audio=True):
         ("b", "real_neutral", None, "stranger.wav", ""),
     ]
     scores = pd.DataFrame(rows, columns=["item", "role", "alpha", "path", "prompt"])
-    scores = clean_scores(scores.assign(emotion="sad", ra_is09=[0, 1, 1, 0, 0]), folder)
-    ladders = examples([prepare(scores, Settings())], with_audio)
+    return clean_scores(scores.assign(emotion="sad", ra_is09=[0, 1, 1, 0, 0]), folder)
+
+
+def shown(folder, output, with_audio=True):
+    """What each line of that ladder holds, and the introduction."""
+    ladders = examples([prepare(scores_of(folder, output), Settings())], with_audio)
     cells = re.findall(r"<(audio) |<small>(.*?)</small>", ladders[0].markup)
     return ["".join(cell) for cell in cells], introduction(ladders, with_audio).markup
 
@@ -84,11 +89,15 @@ def test_a_systems_own_clip_is_embedded_unless_it_cannot_be_told_from_its_source
     assert "may be a copy" in lines[1] and "holds no audio" in said
 
 
-def test_real_recordings_are_embedded_on_request_and_the_page_says_so(folder):
-    lines, said = shown(folder, "source.wav", "all")
-    assert lines == ["audio"] * 4 and "holds real recordings" in said
-    lines, said = shown(folder, "source.wav", False)
-    assert lines == [] and "holds no audio" in said
+@pytest.mark.parametrize(
+    ("flag", "players", "said"),
+    [("--real-audio", 4, "holds real recordings"), ("--no-audio", 0, "holds no audio")],
+)
+def test_a_flag_embeds_everything_or_nothing_and_the_page_says_so(folder, flag, players, said):
+    write_scores(scores_of(folder, "source.wav"), folder / "scores.csv")
+    assert main(["report", str(folder / "scores.csv"), "-o", str(folder / "out"), flag]) == 0
+    page = (folder / "out/report.html").read_text("utf-8")
+    assert page.count("data:audio") == players and said in page
 
 
 @pytest.mark.parametrize(
