@@ -166,7 +166,7 @@ def from_seed(text: str, clip: str) -> pd.DataFrame:
     )
     return rows.assign(path=rows["item"] + ".wav")
 
-# %% ../../nbs/formats/other_tools.ipynb #07f25a14
+# %% ../../nbs/formats/other_tools.ipynb #c1057f19
 def _has_header(text: str) -> bool:
     first = text.lstrip().partition("\n")[0]
     names = {column_name(cell.strip(' "{')) for cell in re.split("[,;:|\t]", first)}
@@ -177,10 +177,10 @@ def read_manifest(
     path: Path | str, clip: str, required: Sequence[str], optional: Sequence[str]
 ) -> pd.DataFrame:
     """`read_rows` for a list of clips, ours or another tool's. Call it inside `naming(path)`."""
-    optional = [*optional, "offset", "start"]
     if Path(path).suffix.lower() == ".lst" and not _has_header(text := table_text(path)):
         rows = from_seed(text, clip)
     else:
         rows = from_nemo(unchecked_rows(path, [*required, *optional, NEMO_PATH]), clip)
-    check_columns(rows.columns, required, optional)
+    times = [name for name in rows.columns if name.endswith((*STARTS, *ENDS, "duration"))]
+    check_columns(rows.columns, required, [*optional, "offset", "start", *times])
     return rows

@@ -60,12 +60,12 @@ def test_times_move_into_the_path_once(header, cells, path):
     assert names(read_ladder("elsewhere/m.csv")["path"]) == [path]
 
 
-def test_the_times_of_items_are_their_sources_and_other_recordings_have_their_own():
-    header = "item,emotion,source,start,end,neutral,neutral_offset,neutral_duration,prompt\n"
+def test_the_times_of_items_are_their_sources_and_other_recordings_have_their_own(caplog):
+    header = "item,emotion,source,start,end,neutral,neutral_start,neutral_duration,prompt\n"
     items = read_items(written("i.csv", header + 'a,sad,t.wav,1,2,t.wav,5,1,"t.wav#t=8,9.5"\n'))
     clips = names(items.loc[0, ["source", "neutral", "prompt"]])
     assert clips == ["t.wav#t=1,2", "t.wav#t=5,6", "t.wav#t=8,9.5"]
-    assert not {"start", "end"} & set(items)
+    assert not {"start", "end"} & set(items) and not caplog.text
 
 
 @pytest.mark.parametrize(
