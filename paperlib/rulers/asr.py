@@ -10,15 +10,14 @@ __all__ = ['MIN_LEADS', 'DRAFT_SECONDS', 'REMEMBERED', 'GUESSED', 'ROUNDING', 'M
            'spoken_languages', 'Transcript', 'Transcriber', 'transcriber', 'Whisper', 'Looped', 'funasr_model',
            'Paraformer']
 
-# %% ../../nbs/rulers/asr.ipynb #b1f8d462
+# %% ../../nbs/rulers/asr.ipynb #4b594b2a
 import copy
 import io
 import json
-import random
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -37,7 +36,10 @@ from paperlib.rulers.base import (
     Clip,
     PreparedRuler,
     Ruler,
+    globals_restored,
     loading,
+    require_weights,
+    unloaded,
     within_attention_limit,
 )
 from .prosody import band_powers, speech_decibels
@@ -406,38 +408,26 @@ class Looped(Ruler):
     def measure(self, clip: Clip, context: str) -> float:
         return float(self._whisper.transcript(clip, context).looped)
 
-# %% ../../nbs/rulers/asr.ipynb #023d5593
+# %% ../../nbs/rulers/asr.ipynb #88cb1e09
 PARAFORMER_ZH = Checkpoint(
     "funasr/paraformer-zh",
-    "main",
+    "d7811ee3ac581fbcfdeb37c98c6ba674028433dc",
     ("config.yaml", "configuration.json", "am.mvn", "seg_dict", "tokens.json", "model.pt"),
 )
 
 
-@contextmanager
-def _globals_restored() -> Iterator[None]:
-    import torch
-
-    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        random.setstate(python)
-        np.random.set_state(numpy)
-
-
 def funasr_model(folder: Path, device: str, **options: Any) -> Any:
     """The FunASR model in a folder, loaded quietly."""
-    with _globals_restored(), redirect_stdout(io.StringIO()):
+    with globals_restored(), redirect_stdout(io.StringIO()):
         import torch
         from funasr import AutoModel
 
-        (folder / "model.pt").stat()  # without it, FunASR would go on with random weights
         quiet = {"disable_update": True, "disable_pbar": True, "log_level": "ERROR"}
         threads = torch.get_num_threads()
-        return AutoModel(model=str(folder), hub="hf", device=device, ncpu=threads, **quiet, **options)
+        loaded = AutoModel(model=str(folder), hub="hf", device=device, ncpu=threads, **quiet, **options)
+        # emotion2vec's published files leave out the decoder that only its pre-training uses.
+        require_weights(folder, unloaded(loaded.model, folder / "model.pt"), unused="AUDIO.decoder.")
+        return loaded
 
 
 @dataclass

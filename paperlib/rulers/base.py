@@ -5,17 +5,21 @@
 # %% auto #0
 __all__ = ['T', 'Measurement', 'Outcome', 'SOURCE', 'ATTENTION_SECONDS', 'REINSTALL', 'DOWNLOAD', 'INSTALL_PAPER_PROFILE',
            'WHISPER_FILES', 'WHISPER_BASE', 'Clip', 'Ruler', 'PairRuler', 'PreparedRuler', 'Loudness',
-           'within_attention_limit', 'loading', 'Checkpoint']
+           'within_attention_limit', 'loading', 'unloaded', 'require_weights', 'globals_restored', 'Checkpoint']
 
-# %% ../../nbs/rulers/base.ipynb #8a61d176
+# %% ../../nbs/rulers/base.ipynb #e16c2a5b
 import hashlib
+import random
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from ..audio import RATE, Wave, centred, loudness
 from ..errors import ClipError, PaperlibError
@@ -139,7 +143,47 @@ def loading(what: str, fix: str) -> Iterator[None]:
         cause = " ".join(str(error).split())[:300]
         raise PaperlibError(f"{what} can't be loaded ({type(error).__name__}: {cause}). {fix}") from error
 
-# %% ../../nbs/rulers/base.ipynb #1c253d29
+# %% ../../nbs/rulers/base.ipynb #cc6d7c24
+def unloaded(model: Any, file: Path) -> list[str]:
+    """The names of a model's weights that are not those in a file, under that name or a longer one."""
+    import torch
+
+    stored = torch.load(file, "cpu", weights_only=True)
+    for wrapper in ("state_dict", "model_state_dict", "model"):
+        stored = stored.get(wrapper, stored)
+    return [
+        name
+        for name, weight in model.named_parameters()
+        if not any(key.endswith(name) and torch.equal(stored[key].to(weight), weight) for key in stored)
+    ]
+
+
+def require_weights(folder: Path, missing: Iterable[str], unused: str | None = None) -> None:
+    """Raise `PaperlibError` if a weight is `missing`, unless its name holds `unused`."""
+    if needed := sorted(name for name in missing if unused is None or unused not in name):
+        raise PaperlibError(
+            f"The checkpoint in {folder} doesn't match its model: {len(needed):,} weights would be random, "
+            f"such as {needed[0]}. Replace it with the publisher's files."
+        )
+
+# %% ../../nbs/rulers/base.ipynb #c14780ce
+@contextmanager
+def globals_restored() -> Iterator[None]:
+    """Undo what a library does to the random generators, and to torch's threads and precision."""
+    import torch
+
+    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()
+    tf32 = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = tf32
+
+# %% ../../nbs/rulers/base.ipynb #ba39ca9f
 @dataclass(frozen=True)
 class Checkpoint:
     """A model's files: a repository at a revision, or a local folder as `repo`."""
@@ -152,7 +196,8 @@ class Checkpoint:
     def identity(self) -> dict[str, str]:
         """What a signature says of it. A local folder is known by its files' content, not its place."""
         if not Path(self.repo).is_dir():
-            return {"model": self.repo, "revision": self.revision[:12]}
+            commit = self.revision if re.fullmatch("[0-9a-f]{40}", self.revision) else self.folder().name
+            return {"model": self.repo, "revision": commit[:12]}
         found = [path for name in self.files if (path := Path(self.repo) / name).is_file()]
         return {
             "model": "local",

@@ -36,10 +36,10 @@ def our_label(label: str) -> str:
     """Our name for one of emotion2vec's classes."""
     return "unknown" if label == "<unk>" else canonical_emotion(label.rpartition("/")[2])
 
-# %% ../../nbs/rulers/emotion2vec.ipynb #178fa699
+# %% ../../nbs/rulers/emotion2vec.ipynb #2bf23e60
 EMOTION2VEC = Checkpoint(
     "emotion2vec/emotion2vec_plus_large",
-    "main",
+    "6c303ba987b86b93193de93e34bb2b077a6bedc4",
     ("config.yaml", "configuration.json", "tokens.txt", "model.pt"),
 )
 

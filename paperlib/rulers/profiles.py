@@ -39,7 +39,7 @@ from .ra import SHIPPED, CallableRanker, Ranker
 from .speaker import GE2E, Ecapa, WavLM
 from ..settings import Settings, parse_metric
 
-# %% ../../nbs/rulers/profiles.ipynb #9379996e
+# %% ../../nbs/rulers/profiles.ipynb #848288cd
 def _exact_whisper(name: str, revision: str, gigabytes: float) -> Callable[[], Ruler]:
     checkpoint = Checkpoint(f"openai/{name}", revision, WHISPER_FILES)
     return partial(Whisper, name, checkpoint, exact=True, gigabytes=gigabytes)
@@ -49,7 +49,7 @@ _WHISPERS: dict[str, Callable[[], Ruler]] = {
     "whisper-tiny": _exact_whisper("whisper-tiny", "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", 0.3),
     "whisper-base": Whisper,
     "whisper-small": _exact_whisper("whisper-small", "973afd24965f72e36ca33b3055d56a652f456b4d", 1.5),
-    "whisper-large-v3": _exact_whisper("whisper-large-v3", "main", 8.0),
+    "whisper-large-v3": _exact_whisper("whisper-large-v3", "06f233fe06e710322aca913c1bc4249a0d71fce1", 8.0),
 }
 MODELS: dict[str, dict[str, Callable[[], Ruler]]] = {
     "mos": {"distill-mos": DistillMos, "utmos22": Utmos},

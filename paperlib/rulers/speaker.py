@@ -6,7 +6,7 @@
 __all__ = ['LEVEL', 'WAVLM_SV', 'ECAPA_VOXCELEB', 'cosine', 'Speaker', 'loud_enough', 'without_pauses', 'part_starts', 'GE2E',
            'WavLM', 'Ecapa']
 
-# %% ../../nbs/rulers/speaker.ipynb #0e40ebee
+# %% ../../nbs/rulers/speaker.ipynb #20ce5dfa
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ from paperlib.rulers.base import (
     Checkpoint,
     Clip,
     PreparedRuler,
+    globals_restored,
     loading,
+    require_weights,
+    unloaded,
     within_attention_limit,
 )
 from .speech import declicked, speech_of
@@ -138,9 +141,11 @@ class GE2E(Speaker):
         mean = self.parts(without_pauses(self._input(clip))).mean(dim=0)
         return list((mean / mean.norm()).tolist())
 
-# %% ../../nbs/rulers/speaker.ipynb #fbf80b70
+# %% ../../nbs/rulers/speaker.ipynb #824b707a
 WAVLM_SV = Checkpoint(
-    "microsoft/wavlm-base-plus-sv", "main", ("config.json", "preprocessor_config.json", "pytorch_model.bin")
+    "microsoft/wavlm-base-plus-sv",
+    "feb593a6c23c1cc3d9510425c29b0a14d2b07b1e",
+    ("config.json", "preprocessor_config.json", "pytorch_model.bin"),
 )
 
 
@@ -161,7 +166,9 @@ class WavLM(Speaker):
 
             folder = self.checkpoint.folder()
             self._features = AutoFeatureExtractor.from_pretrained(folder)
-            self._model = WavLMForXVector.from_pretrained(folder).eval().to(device)
+            model, keys = WavLMForXVector.from_pretrained(folder, output_loading_info=True)
+            require_weights(folder, keys["missing_keys"], unused="masked_spec_embed")
+            self._model = model.eval().to(device)
 
     def measure(self, clip: Clip, context: str) -> list[float]:
         import torch
@@ -171,10 +178,10 @@ class WavLM(Speaker):
         with torch.inference_mode():
             return list(self._model(inputs.input_values.to(self._model.device)).embeddings[0].tolist())
 
-# %% ../../nbs/rulers/speaker.ipynb #edcf3594
+# %% ../../nbs/rulers/speaker.ipynb #11b35867
 ECAPA_VOXCELEB = Checkpoint(
     "speechbrain/spkrec-ecapa-voxceleb",
-    "main",
+    "0f99f2d0ebe89ac095bcc5903c4dd8f72b367286",
     (
         "hyperparams.yaml",
         "label_encoder.txt",
@@ -197,12 +204,15 @@ class Ecapa(Speaker):
         return self._signed("ecapa", **self.checkpoint.identity)
 
     def load(self, device: str) -> None:
-        with loading("ECAPA", INSTALL_PAPER_PROFILE):
+        with loading("ECAPA", INSTALL_PAPER_PROFILE), globals_restored():
             from speechbrain.inference.classifiers import EncoderClassifier
 
-            folder = str(self.checkpoint.folder())
+            folder = self.checkpoint.folder()
             self._model = EncoderClassifier.from_hparams(
-                folder, overrides={"pretrained_path": folder}, run_opts={"device": device}
+                str(folder), overrides={"pretrained_path": str(folder)}, run_opts={"device": device}
+            )
+            require_weights(
+                folder, unloaded(self._model.mods.embedding_model, folder / "embedding_model.ckpt")
             )
 
     def measure(self, clip: Clip, context: str) -> list[float]:

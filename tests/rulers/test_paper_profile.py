@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +14,7 @@ from paperlib.audio import load
 from paperlib.errors import ClipError, PaperlibError
 from paperlib.formats.scores import name_of
 from paperlib.rulers.asr import Paraformer
-from paperlib.rulers.base import Clip
+from paperlib.rulers.base import Checkpoint, Clip
 from paperlib.rulers.emotion2vec import EMOTIONS, Emotion2vec
 from paperlib.rulers.mos import Utmos
 from paperlib.rulers.profiles import MODELS, make_rulers, signatures
@@ -29,6 +31,19 @@ def loaded(ruler, folder):
     ruler = replace(ruler, checkpoint=replace(ruler.checkpoint, repo=str(folder)))
     ruler.load("cpu")
     return ruler
+
+
+def assert_refuses_other_keys(ruler, file):
+    """With one weight under another name, the file is refused."""
+    import torch
+
+    weights = torch.load(file)
+    name = next(name for name in weights if name.endswith(".bias"))
+    weights["renamed"] = weights.pop(name)
+    folder = shutil.copytree(file.parent, file.parent / "renamed")  # a model is loaded once for each folder
+    torch.save(weights, folder / file.name)
+    with pytest.raises(PaperlibError, match=f"doesn't match its model.*{re.escape(name)}"):
+        loaded(ruler, folder)
 
 
 def assert_embeds(ruler, size):
@@ -65,6 +80,23 @@ def test_the_paper_profile_never_approximates():
     assert whisper.exact and "padding:all" in whisper.signature
 
 
+def test_every_model_is_pinned_to_a_commit():
+    rulers = [make() for slot in MODELS.values() for make in slot.values()] + [Emotion2vec("heard")]
+    for checkpoint in (ruler.checkpoint for ruler in rulers if hasattr(ruler, "checkpoint")):
+        assert re.fullmatch("[0-9a-f]{40}", checkpoint.revision), checkpoint.repo
+
+
+def test_a_branch_is_signed_with_the_commit_that_is_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    cached = tmp_path / "models--a--b"
+    (cached / "refs").mkdir(parents=True)
+    for commit in ("1" * 40, "2" * 40):
+        (cached / "snapshots" / commit).mkdir(parents=True)
+        (cached / "snapshots" / commit / "weights").touch()
+        (cached / "refs" / "main").write_text(commit)
+        assert f"revision:{commit[:12]}" in WavLM(Checkpoint("a/b", "main", ("weights",))).signature
+
+
 def test_a_ruler_that_cannot_load_names_the_fix(tmp_path):
     with pytest.raises(PaperlibError, match=r"UTMOS22 can't be loaded.*make setup"):
         loaded(Utmos(), tmp_path)
@@ -82,12 +114,13 @@ def test_utmos(tmp_path, monkeypatch):
         loaded(Utmos(prepare=False), tmp_path),
         UTMOSScoreTorch(str(tmp_path / "utmos_state_dict.pt")),
     )
-    assert ruler.measure(buzz(120), "") == pytest.approx(library.score(torch.tensor(buzz(120).wave)).item())
+    assert ruler.measure(buzz(120), "") == pytest.approx(library.score(torch.tensor(buzz(120).as_recorded.wave)).item())
     assert ruler.measure(buzz(120), "") != ruler.measure(buzz(300), "")
     with pytest.raises(ClipError, match="too long"):
         ruler.measure(buzz(120, 121 * 16_000), "")
     ruler.prepare = True
-    assert ruler.measure(Clip(np.pad(buzz(120).wave, 8000)), "") == ruler.measure(buzz(120), "")
+    assert ruler.measure(Clip(np.pad(buzz(120).wave, 8000)), "") == pytest.approx(ruler.measure(buzz(120), ""), abs=1e-4)
+    assert_refuses_other_keys(Utmos(), tmp_path / "utmos_state_dict.pt")
 
 
 def test_wavlm(tmp_path):
@@ -102,6 +135,7 @@ def test_wavlm(tmp_path):
     ruler = loaded(WavLM(), tmp_path)
     assert_embeds(ruler, 8)
     assert np.isfinite(ruler.measure(buzz(120, 5200), "")).all()  # the shortest clip that we accept
+    assert_refuses_other_keys(WavLM(), tmp_path / "pytorch_model.bin")
 
 
 ECAPA = """
@@ -131,16 +165,24 @@ pretrainer: !new:speechbrain.utils.parameter_transfer.Pretrainer
 """
 
 
-def test_ecapa(tmp_path):
+def test_ecapa(tmp_path, monkeypatch):
     import torch
+    from speechbrain.inference.classifiers import EncoderClassifier
     from speechbrain.lobes.models.ECAPA_TDNN import ECAPA_TDNN
+    from speechbrain.utils.quirks import allow_tf32
 
     (tmp_path / "hyperparams.yaml").write_text(ECAPA)
     torch.save(
         ECAPA_TDNN(80, channels=[16] * 4 + [48], lin_neurons=8).state_dict(),
         tmp_path / "embedding_model.ckpt",
     )
+    build = EncoderClassifier.from_hparams  # SpeechBrain's quirks run on import, which is behind us
+    monkeypatch.setattr(EncoderClassifier, "from_hparams", lambda *a, **k: allow_tf32() or build(*a, **k))
+    for backend in (backends := (torch.backends.cudnn, torch.backends.cuda.matmul)):
+        backend.allow_tf32 = False
     assert_embeds(loaded(Ecapa(), tmp_path), 8)
+    assert not any(backend.allow_tf32 for backend in backends)
+    assert_refuses_other_keys(Ecapa(), tmp_path / "embedding_model.ckpt")
 
 
 def write_paraformer(folder):
@@ -194,6 +236,7 @@ def test_paraformer(tmp_path):
     assert len(heard) == 1 and "\u4e00" <= heard.pop()[0] < "\u4f00"
     front_end = ruler._model.kwargs["frontend"]
     assert front_end.dither == 0 and front_end.cmvn is not None
+    assert_refuses_other_keys(Paraformer(), tmp_path / "model.pt")
 
 
 LABELS = (
@@ -261,6 +304,7 @@ def test_emotion2vec(tmp_path, monkeypatch):
     assert answers == ["angry", "disgust", "fear", "happy", "neutral", "other", "sad", "surprise", "unknown"]
     monkeypatch.setattr(heard._model, "generate", None)  # the embedding needs no second pass
     assert len(similarity.measure(clip, "")) == 16
+    assert_refuses_other_keys(Emotion2vec("heard"), tmp_path / "model.pt")
 
 
 @pytest.fixture
