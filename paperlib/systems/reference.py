@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CLEARANCE', 'MIN_ALPHA', 'MAX_ALPHA', 'move', 'check_alphas', 'Reference']
 
-# %% ../../nbs/systems/reference.ipynb #d18a90e7
+# %% ../../nbs/systems/reference.ipynb #e069ebbb
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,7 +30,7 @@ from paperlib.systems.training import (
     TREND,
     Displacement,
     Model,
-    predict,
+    displacement_of,
     read_weights,
 )
 from paperlib.systems.world import (
@@ -58,12 +58,15 @@ def _pitch(features: VoiceFeatures, change: Array) -> Array:
     trend = parts.basis @ (parts.trend + change[TREND])
     return np.asarray(trend + accents * parts.accents + tremor * parts.tremor)
 
-# %% ../../nbs/systems/reference.ipynb #03c22c4b
+# %% ../../nbs/systems/reference.ipynb #2c827f20
 CLEARANCE = 13  # dB
 
 
+_BAND_SHAPES = np.array([np.interp(MELS, CENTRES, band) for band in np.eye(len(CENTRES))])
+
+
 def _from_bands(bands: Array) -> Array:
-    return np.asarray(bands @ np.array([np.interp(MELS, CENTRES, band) for band in np.eye(len(CENTRES))]))
+    return np.asarray(bands @ _BAND_SHAPES)
 
 
 def _slide(decibels: Array, shift: Array) -> Array:
@@ -106,7 +109,7 @@ def move(voice: Voice, features: VoiceFeatures, displacement: Displacement, amou
         np.minimum(voice.aperiodicity[frames] * breath, 1),
     )
 
-# %% ../../nbs/systems/reference.ipynb #e3a3c2e3
+# %% ../../nbs/systems/reference.ipynb #c26062d1
 MIN_ALPHA, MAX_ALPHA = -3, 5
 
 
@@ -128,10 +131,10 @@ class Reference(System):
     @property
     def emotions(self) -> list[str]:
         """The emotions with a model of their own. Any other gets the pooled one."""
-        return sorted(self.models.keys() - {POOLED})
+        return sorted(name for name in self.models if not name.startswith(POOLED))
 
     def model_for(self, emotion: str) -> Model:
-        """The model that serves an emotion, in any of its spellings."""
+        """The model of an emotion's usual kind, in any of its spellings."""
         return self.models.get(canonical_emotion(emotion), self.models[POOLED])
 
     @property
@@ -144,5 +147,5 @@ class Reference(System):
         check_alphas(alphas)
         voice = analyse(wave)
         features = VoiceFeatures.of(voice)
-        displacement = predict(self.model_for(emotion), features)
+        displacement = displacement_of(self.models, canonical_emotion(emotion), features)
         return [synthesise(move(voice, features, displacement, alpha - 1)) for alpha in alphas]

@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['log', 'TREND', 'ACCENTS', 'TREMOR', 'TEMPO', 'BREATH', 'TRAITS', 'FORMANTS', 'SPECTRUM', 'LEVEL', 'STRIDE', 'Index',
-           'SOUNDS', 'DETAIL_ORDER', 'MAX_DETAIL', 'LOWEST_PITCH', 'PENALTIES', 'DELIVERY', 'SHAPES', 'TrainingPair',
-           'KIND', 'FORMAT', 'POOLED', 'MAX_BYTES', 'MIN_PAIRS', 'Difference', 'warp_path', 'align', 'compare', 'Model',
-           'Displacement', 'ridge', 'strength', 'fit', 'predict', 'write_weights', 'read_weights', 'paired',
-           'train_converter']
+           'INPUTS', 'SOUNDS', 'DETAIL_ORDER', 'MAX_DETAIL', 'LOWEST_PITCH', 'PENALTIES', 'DELIVERY', 'SHAPES',
+           'TrainingPair', 'HIGH_VOICE', 'POOLED', 'MIN_PAIRS', 'RAISED', 'BLEND', 'KIND', 'FORMAT', 'MAX_BYTES',
+           'Difference', 'warp_path', 'align', 'compare', 'Model', 'Displacement', 'fit_voice', 'ridge', 'strength',
+           'fit', 'predict', 'raised_kind', 'model_groups', 'displacement_of', 'write_weights', 'read_weights',
+           'paired', 'train_converter']
 
-# %% ../../nbs/systems/training.ipynb #aade63af
+# %% ../../nbs/systems/training.ipynb #73d384f7
 import hashlib
 import json
 import logging
@@ -25,7 +26,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from tqdm import tqdm
 
 from ..audio import fingerprint, load, read_clip
@@ -41,6 +42,7 @@ from paperlib.systems.world import (
     FRAME_CUES,
     MAX_SECONDS,
     ORDER,
+    PITCH_CUES,
     PROSODY,
     Array,
     VoiceFeatures,
@@ -148,7 +150,8 @@ def compare(emotional: VoiceFeatures, neutral: VoiceFeatures) -> Difference:
     halved: list[NDArray[Any]] = [rows[::2].astype(np.float32) for rows in (cues, detail, confidence)]
     return Difference(traits, *halved)
 
-# %% ../../nbs/systems/training.ipynb #01d21d88
+# %% ../../nbs/systems/training.ipynb #956a57f2
+INPUTS = PITCH_CUES + 1  # the last is the chance of a high voice
 SOUNDS = 24
 DETAIL_ORDER = 14
 MAX_DETAIL = 6.0  # dB
@@ -161,9 +164,10 @@ DELIVERY = np.arange(TRAITS) != LEVEL  # the traits that a volume control leaves
 class Model:
     """The converter's weights for one emotion, each with its shape."""
 
-    cue_mean: Annotated[Array, (CUES,)]
-    cue_scale: Annotated[Array, (CUES,)]
-    slopes: Annotated[Array, (CUES, TRAITS)]  # standardised cues to traits
+    voice: Annotated[Array, (CUES + 1,)]  # cues to the log-odds of a high voice; the offset is last
+    cue_mean: Annotated[Array, (INPUTS,)]
+    cue_scale: Annotated[Array, (INPUTS,)]
+    slopes: Annotated[Array, (INPUTS, TRAITS)]  # standardised inputs to traits
     mean: Annotated[Array, (TRAITS,)]  # the mean pair's traits
     scale: Annotated[Array, (TRAITS,)]  # and their standard deviations
     scatter: Annotated[Array, ()]  # the standard deviation of the pairs' strengths
@@ -181,6 +185,27 @@ class Displacement:
 
     traits: Array
     detail: Array
+
+# %% ../../nbs/systems/training.ipynb #cff603da
+HIGH_VOICE = 6.5  # semitones: 146 Hz
+
+
+def fit_voice(pairs: Sequence[TrainingPair]) -> Array:
+    """Weights on the cues, then an offset, for the log-odds that the speaker's neutral voice is high."""
+    from sklearn.linear_model import LogisticRegression
+
+    own = np.array([own for own, _ in pairs])
+    high = expit(own[:, 0] - [each.traits[0] for _, each in pairs] - HIGH_VOICE)
+    centre, spread = own.mean(axis=0), own.std(axis=0) + 0.05
+    both_ways = np.tile((own - centre) / spread, (2, 1)), np.repeat([1, 0], len(own))
+    fitted = LogisticRegression(C=0.1, tol=1e-8).fit(*both_ways, sample_weight=np.r_[high, 1 - high])
+    weights = fitted.coef_[0] / spread
+    return np.append(weights, fitted.intercept_ - centre @ weights)
+
+
+def _inputs(own: Array, voice: Array) -> Array:
+    """A recording's cues of pitch, and the chance that its speaker has a high voice."""
+    return np.append(own[:PITCH_CUES], expit(own @ voice[:-1] + voice[-1]))
 
 # %% ../../nbs/systems/training.ipynb #cae0478b
 def ridge(inputs: Array, targets: Array, penalty: float, weights: Array | float = 1.0) -> Array:
@@ -204,16 +229,17 @@ def _fit_detail(pairs: Sequence[Difference]) -> tuple[Array, Array]:
     by_band = [ridge(design, band, 30, weights) for band, weights in zip(detail.T, confidence.T, strict=True)]
     return sounds, cepstrum(np.column_stack(by_band), DETAIL_ORDER)
 
-# %% ../../nbs/systems/training.ipynb #e2e05780
+# %% ../../nbs/systems/training.ipynb #d657642b
 def strength(traits: Array, mean: Array, scale: Array) -> Array:
     """How many times `mean` a displacement (or each row of several) holds."""
     direction = DELIVERY * mean / scale**2
     return np.asarray(traits @ direction / (mean @ direction + 1e-9))
 
 
-def fit(pairs: Sequence[TrainingPair]) -> Model:
-    """The model that one emotion's training pairs give."""
-    recording_cues, differences = np.array([own for own, _ in pairs]), [each for _, each in pairs]
+def fit(pairs: Sequence[TrainingPair], voice: Array) -> Model:
+    """The model that one emotion's training pairs give. `voice` is from `fit_voice`."""
+    recording_cues = np.array([_inputs(own, voice) for own, _ in pairs])
+    differences = [each for _, each in pairs]
     traits = np.array([each.traits for each in differences])
     cue_mean, cue_scale = recording_cues.mean(axis=0), recording_cues.std(axis=0) + 0.05
     mean, scale = traits.mean(axis=0), traits.std(axis=0) + 0.01
@@ -222,13 +248,18 @@ def fit(pairs: Sequence[TrainingPair]) -> Model:
         [ridge(inputs, trait, penalty) for trait, penalty in zip((traits - mean).T, PENALTIES, strict=True)]
     )
     scatter = np.asarray(strength(traits, mean, scale).std())
-    return Model(cue_mean, cue_scale, slopes, mean, scale, scatter, *_fit_detail(differences))
+    return Model(voice, cue_mean, cue_scale, slopes, mean, scale, scatter, *_fit_detail(differences))
 
-# %% ../../nbs/systems/training.ipynb #1f604028
+# %% ../../nbs/systems/training.ipynb #861d4681
+def _expected(model: Model, own: Array) -> Array:
+    standardised = (_inputs(own, model.voice) - model.cue_mean) / model.cue_scale
+    return np.asarray(model.mean + standardised.clip(-4, 4) @ model.slopes)
+
+
 def predict(model: Model, features: VoiceFeatures) -> Displacement:
     """How far a recording of the model's emotion lies from neutral."""
     own = cues(features)
-    traits = model.mean + ((own - model.cue_mean) / model.cue_scale).clip(-4, 4) @ model.slopes
+    traits = _expected(model, own)
     found = strength(traits, model.mean, model.scale)
     wanted = found.clip((2 * model.scatter).clip(0.75, 1.5), 2.5)
     traits = traits + (wanted - found) * DELIVERY * model.mean
@@ -237,9 +268,50 @@ def predict(model: Model, features: VoiceFeatures) -> Displacement:
     smooth = ndimage.gaussian_filter1d(detail, 2, axis=0)
     return Displacement(traits, MAX_DETAIL * np.tanh(smooth / MAX_DETAIL))
 
-# %% ../../nbs/systems/training.ipynb #16a0899b
-KIND, FORMAT = "paperlib converter", 1
+# %% ../../nbs/systems/training.ipynb #7051ae45
 POOLED = "*"
+MIN_PAIRS = 5
+RAISED = 2.0  # semitones above neutral
+
+
+def raised_kind(emotion: str) -> str:
+    """The name of the model for an emotion's raised kind."""
+    return POOLED + emotion
+
+
+def model_groups(pairs: pd.DataFrame) -> dict[str, list[str]]:
+    """The items that each model learns from. `pairs` has `item`, `emotion` and `semitones` above neutral."""
+    pairs, groups = pairs.sort_values("item"), {}
+    raised = pairs[pairs["semitones"] > RAISED]
+    for emotion in sorted(set(pairs["emotion"])):
+        own = pairs[pairs["emotion"] == emotion]
+        if len(own) < MIN_PAIRS:
+            log.warning("Under %d pairs, so left to the pooled model: %s.", MIN_PAIRS, emotion)
+            continue
+        groups[emotion] = list(own["item"])
+        ours, others = raised[raised["emotion"] == emotion], raised[raised["emotion"] != emotion]
+        if own["semitones"].mean() < RAISED and len(ours) >= MIN_PAIRS:
+            borrowed = others.sample(min(len(ours), len(others)), random_state=0)
+            groups[raised_kind(emotion)] = [*ours["item"], *borrowed["item"]]
+    return groups | {POOLED: list(pairs["item"])}
+
+# %% ../../nbs/systems/training.ipynb #cd91872e
+BLEND = (1.5, 6.0)  # semitones
+
+
+def displacement_of(models: Mapping[str, Model], emotion: str, features: VoiceFeatures) -> Displacement:
+    """How far a recording lies from neutral, by the models that serve its emotion."""
+    usual = predict(models.get(emotion, models[POOLED]), features)
+    if raised_kind(emotion) not in models:
+        return usual
+    raised = predict(models[raised_kind(emotion)], features)
+    share = np.interp(_expected(models[POOLED], cues(features))[0], BLEND, [0, 1])
+    return Displacement(
+        (1 - share) * usual.traits + share * raised.traits, (1 - share) * usual.detail + share * raised.detail
+    )
+
+# %% ../../nbs/systems/training.ipynb #2e17e40e
+KIND, FORMAT = "paperlib converter", 2
 MAX_BYTES = 20_000_000
 
 
@@ -251,8 +323,20 @@ def write_weights(models: Mapping[str, Model], pairs: Mapping[str, int], path: P
     }
     write_text(path, json.dumps({"kind": KIND, "format": FORMAT, "pairs": pairs, "models": arrays}) + "\n")
 
-# %% ../../nbs/systems/training.ipynb #902a5d78
-def _model(lists: Mapping[str, object]) -> Model:
+# %% ../../nbs/systems/training.ipynb #48a0406d
+def _from_format_1(lists: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        **lists,
+        "voice": np.zeros(CUES + 1),
+        "cue_mean": [*lists["cue_mean"], 0],
+        "cue_scale": [*lists["cue_scale"], 1],
+        "slopes": [*lists["slopes"], [0] * TRAITS],
+    }
+
+
+def _model(lists: Mapping[str, Any], version: int) -> Model:
+    if version == 1:
+        lists = _from_format_1(lists)
     arrays = {name: np.array(lists[name], dtype=float).reshape(shape) for name, shape in SHAPES.items()}
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a weight is not a number")
@@ -270,7 +354,9 @@ def read_weights(path: Path) -> dict[str, Model]:
             raise wrong
         if (version := stored["format"]) > FORMAT:
             raise PaperlibError(f"{path} has format {version}, newer than {FORMAT}; upgrade paperlib")
-        return {emotion: _model(stored["models"][emotion]) for emotion in (*stored["models"], POOLED)}
+        return {
+            emotion: _model(stored["models"][emotion], version) for emotion in (*stored["models"], POOLED)
+        }
     except OSError as error:
         raise PaperlibError(f"the converter's weights can't be read from {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError):
@@ -287,7 +373,7 @@ def paired(items: pd.DataFrame) -> pd.DataFrame:
         neutral=[row.neutral or spoken.get((row.speaker, row.text), "") for row in rows.itertuples()]
     )
 
-# %% ../../nbs/systems/training.ipynb #16d4f8da
+# %% ../../nbs/systems/training.ipynb #86d7070c
 @lru_cache(maxsize=2)
 def _features(path: str, content: str) -> VoiceFeatures:
     return VoiceFeatures.of(analyse(load(path, MAX_SECONDS)))
@@ -299,7 +385,7 @@ def _analyse_pair(source: str, neutral: str) -> TrainingPair | str:
         return f"missing: {lacking[0] or 'the manifest names no recording'}"
     try:
         ours, theirs = fingerprint(read_clip(source)), fingerprint(read_clip(neutral))
-        key = hashlib.sha256(f"{CODE} {ours} {theirs}".encode()).hexdigest()[:32]
+        key = hashlib.sha256(f"{CODE} {FORMAT} {ours} {theirs}".encode()).hexdigest()[:32]
         if not (stored := cache_dir() / "pairs" / f"{key}.npz").exists():
             plain, emotional = _features(neutral, theirs), _features(source, ours)
             with replacing(stored) as scratch:
@@ -318,17 +404,11 @@ def _analyse_pairs(rows: pd.DataFrame, workers: int | None) -> dict[str, Trainin
     progress = tqdm(done, "analysing", len(jobs), unit="sentence", disable=None)
     return {item: pair for job in progress for item, pair in job.items()}
 
-# %% ../../nbs/systems/training.ipynb #c89f44c2
-MIN_PAIRS = 5
-
-
+# %% ../../nbs/systems/training.ipynb #ae5f2e3b
 def _write_models(used: pd.DataFrame, pairs: Mapping[str, TrainingPair], path: Path | str) -> None:
-    groups = {str(emotion): sorted(ids) for emotion, ids in used.groupby("emotion")["item"]}
-    if scarce := [emotion for emotion, ids in groups.items() if len(ids) < MIN_PAIRS]:
-        log.warning("Under %d pairs, so left to the pooled model: %s.", MIN_PAIRS, ", ".join(scarce))
-    groups = {emotion: ids for emotion, ids in groups.items() if emotion not in scarce}
-    groups[POOLED] = sorted(used["item"])
-    models = {emotion: fit([pairs[item] for item in ids]) for emotion, ids in groups.items()}
+    groups = model_groups(used.assign(semitones=[pairs[item][1].traits[0] for item in used["item"]]))
+    voice = fit_voice([pairs[item] for item in groups[POOLED]])
+    models = {emotion: fit([pairs[item] for item in ids], voice) for emotion, ids in groups.items()}
     write_weights(models, {emotion: len(ids) for emotion, ids in groups.items()}, path)
 
 

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Array', 'Mask', 'HOP', 'CANDIDATES', 'WINDOWS', 'CODE', 'MAX_SECONDS', 'PERIOD', 'HERTZ', 'PEAK', 'TRIM', 'MELS',
-           'CENTRES', 'COSINES', 'ORDER', 'SPEECH_BANDS', 'CUES', 'FRAME_CUES', 'PROSODY', 'combs', 'background',
-           'salience', 'best_path', 'track', 'Voice', 'analyse', 'synthesise', 'to_bands', 'formant_regions',
-           'cepstrum', 'VoiceFeatures', 'Contour', 'contour', 'cues', 'frame_cues']
+           'CENTRES', 'COSINES', 'ORDER', 'SPEECH_BANDS', 'PITCH_CUES', 'CUES', 'FRAME_CUES', 'PROSODY', 'combs',
+           'background', 'salience', 'best_path', 'track', 'Voice', 'analyse', 'synthesise', 'to_bands',
+           'formant_regions', 'cepstrum', 'VoiceFeatures', 'Contour', 'contour', 'cues', 'frame_cues']
 
 # %% ../../nbs/systems/world.ipynb #f142a8fb
 from dataclasses import dataclass
@@ -255,16 +255,17 @@ def contour(features: VoiceFeatures) -> Contour:
     sizes = np.log([weights @ np.abs(accents) + 0.1, weights @ np.abs(tremor).clip(0, 1) + 0.02])
     return Contour(np.asarray(basis), trend, accents, tremor, np.r_[trend, sizes])
 
-# %% ../../nbs/systems/world.ipynb #80067929
-CUES = 10
+# %% ../../nbs/systems/world.ipynb #56a06848
+PITCH_CUES, CUES = 10, 22
 
 
 def cues(features: VoiceFeatures) -> Array:
-    """The contour's traits, how far its level passes three registers, and its low and high reach."""
+    """The contour's traits, how far its level passes three registers, its low and high reach; then timbre."""
     traits, pitch = contour(features).traits, features.pitch[features.core]
     low, high = np.quantile(pitch, [0.1, 0.9]) - traits[0]
     register = (traits[0] - np.array([6, 12, 18])).clip(0)
-    return np.asarray(np.r_[traits, register, low, high])
+    ripples = fft.dct(features.spectrum[SPEECH_BANDS], norm="ortho")[6:]
+    return np.asarray(np.r_[traits, register, low, high, ripples[: CUES - PITCH_CUES]])
 
 # %% ../../nbs/systems/world.ipynb #36536e44
 FRAME_CUES, PROSODY = 18, 6  # in all, and before the cepstrum
