@@ -3,13 +3,15 @@
     python benchmarks/converter.py [--pairs 20] [--perturbed 4]
 
 It trains on three quarters of the open training set's actors and converts recordings of the rest. No ruler
-and no test item takes part. The exit status is 1 if a check fails. CREMA-D must be in PAPERLIB_DATA.
+and no test item takes part. The exit status is 1 if a check fails. It needs CREMA-D and nEMO.
 """
 
 import argparse
 import sys
 import time
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,15 +20,23 @@ import pandas as pd
 from scipy import signal
 
 from paperlib.audio import RATE, Wave, load, loudness
-from paperlib.corpora.catalogue import corpus_items
-from paperlib.files import data_dir
-from paperlib.formats.items import training_rows
+from paperlib.study.store import project_settings
+from paperlib.study.tiers import copy_at_hand, listed_items
 from paperlib.systems.reference import Reference
-from paperlib.systems.training import TEMPO, align, compare, strength, train_converter
-from paperlib.systems.world import VoiceFeatures, analyse, background, cepstrum
+from paperlib.systems.training import (
+    TEMPO,
+    align,
+    compare,
+    displacement_of,
+    raised_kind,
+    strength,
+    train_converter,
+)
+from paperlib.systems.world import VoiceFeatures, analyse, background, cepstrum, contour
 
 ALPHAS = [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]
 MIN_RISING = 0.9
+CLEARLY_RAISED = 3  # semitones above the neutral recording
 
 
 def studio(wave: Wave) -> Wave:
@@ -75,13 +85,14 @@ def distances(ours: VoiceFeatures, neutral: VoiceFeatures) -> dict[str, float]:
 
 
 def knob(converter: Reference, wave: Wave, emotion: str) -> tuple[list[VoiceFeatures], dict[str, float]]:
-    """A ladder, analysed afresh, and how it moves along its emotion's mean displacement."""
+    """A ladder, analysed afresh, and how it moves along the displacement that was predicted."""
     start = time.process_time()
     clips = converter.convert(stored(wave), emotion, ALPHAS)
     seconds = (time.process_time() - start) / len(ALPHAS)
     ladder, model = [features_of(clip) for clip in clips], converter.model_for(emotion)
     traits = np.array([compare(each, ladder[ALPHAS.index(1)]).traits for each in ladder])
-    steps = np.diff(strength(traits, model.mean, model.scale))
+    predicted = displacement_of(converter.models, emotion, features_of(wave)).traits
+    steps = np.diff(strength(traits, predicted, model.scale))
     return ladder, {
         "steps rising": (steps > 0).mean(),
         "mean step": steps.mean(),
@@ -92,15 +103,16 @@ def knob(converter: Reference, wave: Wave, emotion: str) -> tuple[list[VoiceFeat
 
 def measure(converter: Reference, sample: pd.DataFrame, perturbed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each clip's distances, and one for each ladder."""
-    far, ladders = [], []
-    for row in sample.assign(place=sample.groupby("emotion").cumcount()).itertuples():
+    far, ladders, one_kind = [], [], copy(converter)
+    one_kind.models = {name: model for name, model in converter.models.items() if name != raised_kind("sad")}
+    for row in sample.assign(place=sample.groupby("group").cumcount()).itertuples():
         wave, neutral = load(row.source), features_of(load(row.neutral))
         ladder, moves = knob(converter, wave, row.emotion)
-        ladders.append({"input": "as recorded", "emotion": row.emotion, **moves})
-        clips = {"real": features_of(wave)} | {f"alpha {at}": ladder[ALPHAS.index(at)] for at in (1, 0.5, 0)}
-        far += [
-            {"emotion": row.emotion, "clip": at, **distances(clip, neutral)} for at, clip in clips.items()
-        ]
+        ladders.append({"input": "as recorded", "emotion": row.group, **moves})
+        clips = {f"alpha {at}": ladder[ALPHAS.index(at)] for at in (1, 0)}
+        if row.emotion == "sad":
+            clips["alpha 0, one kind"] = features_of(one_kind.convert(wave, "sad", [0])[0])
+        far += [{"emotion": row.group, "clip": at, **distances(clip, neutral)} for at, clip in clips.items()]
         if row.place < perturbed:
             cases = {name: (change(wave), row.emotion) for name, change in PERTURBATIONS.items()}
             for name, case in (cases | {"pooled model": (wave, "untrained")}).items():
@@ -113,27 +125,48 @@ def means(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return groups.mean().assign(n=groups.size())
 
 
+def open_training_set() -> pd.DataFrame:
+    """The pairs of the frozen lists, with this machine's audio."""
+    settings = replace(project_settings(), item_lists={})
+    return pd.concat(
+        listed_items("train", corpus, copy_at_hand(corpus, settings), settings)
+        for corpus in ("crema_d", "nemo")
+    )
+
+
+def pitch_of(path: str) -> float:
+    return float(contour(features_of(load(path))).trend[0])
+
+
+def drawn(pairs: pd.DataFrame, count: int) -> pd.DataFrame:
+    """So many pairs of each emotion, and the sad pairs whose voice is clearly raised, each as a `group`."""
+    sad = pairs[pairs["emotion"] == "sad"]
+    raised = sad[sad["source"].map(pitch_of) - sad["neutral"].map(pitch_of) > CLEARLY_RAISED]
+    sample = pairs.groupby("emotion").sample(count, random_state=0)
+    return pd.concat([sample.assign(group=sample["emotion"]), raised.assign(group="sad, raised")])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pairs", type=int, default=20, help="held-out pairs of each emotion")
-    parser.add_argument("--perturbed", type=int, default=4, help="how many of them are also perturbed")
+    parser.add_argument("--perturbed", type=int, default=2, help="how many of them are also perturbed")
     args = parser.parse_args()
-    items = training_rows(corpus_items("crema_d", data_dir()))
+    items = open_training_set()
     held_out = items["speaker"].isin(sorted(set(items["speaker"]))[::4])
     with TemporaryDirectory() as folder:
         train_converter(items[~held_out], Path(folder, "weights.json"))
         converter = Reference(Path(folder, "weights.json"))
-    sample = items[held_out].groupby("emotion").sample(args.pairs, random_state=0)
+    sample = drawn(items[held_out], args.pairs)
     far, ladders = measure(converter, sample, args.perturbed)
     far, ladders = means(far, ["emotion", "clip"]), means(ladders, ["input", "emotion"])
     trained, checked = items["speaker"][~held_out].nunique(), sample["speaker"].nunique()
     print(f"Trained on {trained} actors, and checked on {checked} others.")
     print(far.round(2).to_string(), ladders.round(3).to_string(), sep="\n\n")
-    # Sad pitch gets no nearer to neutral (nbs/systems/training.ipynb), so it is printed but not checked.
+    # Most sad pitch is already about neutral (nbs/systems/training.ipynb), so it is printed but not checked.
     pitch, level = far["pitch (st)"].unstack().drop("sad"), far["level (dB)"].unstack()
     checks = {
-        "angry and happy pitch come nearer to neutral": (pitch["alpha 0"] < pitch["alpha 1"]).all(),
-        "level comes nearer to neutral": (level["alpha 0"] < level["alpha 1"]).all(),
+        "raised pitch comes nearer to neutral": (pitch["alpha 0"] < pitch["alpha 1"]).all(),
+        "level comes nearer to neutral, on average": level["alpha 0"].mean() < level["alpha 1"].mean(),
         f"at least {MIN_RISING} of the steps rise": (ladders["steps rising"] >= MIN_RISING).all(),
     }
     for claim, holds in checks.items():

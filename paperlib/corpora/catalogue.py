@@ -39,7 +39,7 @@ if TYPE_CHECKING:  # slow to import, and only a download needs them
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/corpora/catalogue.ipynb #dfe8e4b4
+# %% ../../nbs/corpora/catalogue.ipynb #e2a2c250
 @dataclass(frozen=True)
 class Corpus:
     """A corpus: how to obtain it, on what terms, and the loader that lists a copy's items."""
@@ -54,6 +54,7 @@ class Corpus:
     load_all: Callable[[Path], pd.DataFrame] | None = None  # its training items, with its other emotions too
     label_rules: tuple[str, ...] = ()  # the default first
     training_speakers: tuple[str, ...] = ()  # those of its `train` split that models may learn from
+    trained_with: tuple[str, ...] = ()  # the corpora that join it in a training set
 
     def folder_in(self, data: Path) -> Path | None:
         """Its folder in `data`, in any letter case, if there is one."""
@@ -61,7 +62,7 @@ class Corpus:
         names = (name.casefold() for name in (self.title, *self.other_names))
         return next((folders[name] for name in names if name in folders), None)
 
-# %% ../../nbs/corpora/catalogue.ipynb #fdf843a3
+# %% ../../nbs/corpora/catalogue.ipynb #ce27302d
 CORPORA = {
     "esd": Corpus(
         "ESD",
@@ -81,6 +82,7 @@ CORPORA = {
         load_names=crema_d.candidates,
         load_all=crema_d.emotion_items,
         training_speakers=crema_d.TRAINING_SPEAKERS,
+        trained_with=("nemo",),
     ),
     "nemo": Corpus(
         "nEMO",

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['log', 'MIN_CLIPS', 'Mask', 'LIMIT', 'SOFTNESS', 'Design', 'DESIGNS', 'MAX_SECONDS', 'Features', 'clip_name',
            'clean_ratings', 'read_ratings', 'TrainingSet', 'RankSvm', 'ConsistencyRidge', 'decibels_over_neutral',
-           'RatingRidge', 'training_clips', 'require_enough', 'rated', 'partners', 'features_of', 'training_set',
-           'train_ranker', 'train_emotion']
+           'RatingRidge', 'training_clips', 'require_enough', 'rated', 'without_unrated', 'partners', 'features_of',
+           'training_set', 'train_ranker', 'train_emotion']
 
 # %% ../../nbs/rulers/training.ipynb #6b23ede1
 import hashlib
@@ -72,7 +72,7 @@ def read_ratings(path: Path | str) -> pd.DataFrame:
     with naming(path):
         return clean_ratings(read_rows(path, _COLUMNS[:2], _COLUMNS))
 
-# %% ../../nbs/rulers/training.ipynb #dab9e43b
+# %% ../../nbs/rulers/training.ipynb #a1a4c872
 MIN_CLIPS = 5
 Mask = NDArray[np.bool_]
 
@@ -82,6 +82,7 @@ class TrainingSet:
     """A row a clip: its features as it is and augmented, and its labels.
 
     `clips` has `path, emotion, speaker, partner` (a neutral clip's path), `rating, expression, loudness`.
+    A clip that is known by its label alone has no `rating`.
     """
 
     blocks: tuple[str, ...]
@@ -109,7 +110,12 @@ class TrainingSet:
         """The emotional clips of each model, the pooled one last."""
         return [*(np.asarray(self.clips["emotion"] == emotion) for emotion in self.emotions), ~self.neutral]
 
-# %% ../../nbs/rulers/training.ipynb #bb485589
+    def neutral_for(self, group: Mask) -> Mask:
+        """The neutral clips of a group's speakers, or all neutral clips if they have none."""
+        theirs = self.neutral & np.asarray(self.clips["speaker"].isin(self.clips["speaker"][group]))
+        return theirs if theirs.any() else self.neutral
+
+# %% ../../nbs/rulers/training.ipynb #f96a3ef1
 def _moments(features: Vector) -> tuple[Vector, Vector]:
     spread = features.std(axis=0)
     return features.mean(axis=0), np.where(spread > 1e-12, spread, 1)
@@ -119,7 +125,7 @@ def _scaled(model: Model, data: TrainingSet) -> Model:
     rows = []
     for name, row, group in zip([*model.emotions, ""], model.weights, data.groups, strict=True):
         scores = model.score(data.features, name)
-        zero, one = scores[data.neutral].mean(), scores[group].mean()
+        zero, one = scores[data.neutral_for(group)].mean(), scores[group].mean()
         if not one - zero > 1e-9:
             raise PaperlibError(
                 f"The {name or 'emotional'} clips can't be ranked above the neutral ones. "
@@ -180,7 +186,7 @@ def decibels_over_neutral(clips: pd.DataFrame) -> Vector:
     usual = clips["speaker"].map(neutral.groupby("speaker")["loudness"].mean())
     return np.asarray(clips["loudness"] - usual.fillna(neutral["loudness"].mean()), float)
 
-# %% ../../nbs/rulers/training.ipynb #94fea1be
+# %% ../../nbs/rulers/training.ipynb #c9aab88d
 @dataclass(frozen=True)
 class RatingRidge:
     """The design of `ra_neural`."""
@@ -193,18 +199,26 @@ class RatingRidge:
 
     def terms(self, data: TrainingSet) -> tuple[Model, Vector]:
         """The model with only the emotions' own terms, unscaled, and (w, b) for expression."""
-        clips, neutral, everything = data.clips, data.neutral, np.ones(len(data.clips), bool)
-        centre, spread = _moments(np.vstack([data.features, data.augmented]))
+        clips, neutral, known = data.clips, data.neutral, np.asarray(data.clips["rating"].notna())
+        centre, spread = _moments(np.vstack([data.features[known], data.augmented[known]]))
         clean = standardise(data.features, centre, spread, LIMIT)
         augmented = standardise(data.augmented, centre, spread, LIMIT)
         ridge = ConsistencyRidge(clean, augmented, self.ridge, self.consistency)
         rating, expression = (
             clips[["rating", "expression"]].to_numpy(float).T / clips["rating"][~neutral].mean()
         )
-        own = np.array([np.insert(ridge.fit(rating, group | neutral), -1, 0) for group in data.groups])
-        effort = ridge.fit(decibels_over_neutral(clips) / SOFTNESS, everything)
-        model = Model(data.blocks, centre, spread, LIMIT, data.emotions, own, effort)
-        return model, ridge.fit(expression, everything)
+        pooled = ridge.fit(rating, known)
+        shortfall = ~neutral - ((clean + augmented) / 2 @ pooled[:-1] + pooled[-1])
+        own = [
+            ridge.fit(rating, (group | neutral) & known)
+            if known[group].any()
+            else pooled + ridge.fit(shortfall, group | data.neutral_for(group))
+            for group in data.groups
+        ]
+        effort = ridge.fit(decibels_over_neutral(clips) / SOFTNESS, known)
+        weights = np.insert(np.array(own), -1, 0, axis=1)
+        model = Model(data.blocks, centre, spread, LIMIT, data.emotions, weights, effort)
+        return model, ridge.fit(expression, known)
 
     def mix(self, own: Model, expression: Vector, data: TrainingSet) -> Model:
         """The finished model, from what `terms` returns."""
@@ -242,9 +256,9 @@ def require_enough(clips: pd.DataFrame) -> None:
             "and neutral ones in `neutral` or as items whose emotion is neutral."
         )
 
-# %% ../../nbs/rulers/training.ipynb #c6e82eda
+# %% ../../nbs/rulers/training.ipynb #92a09e32
 def rated(clips: pd.DataFrame, ratings: pd.DataFrame | None) -> pd.DataFrame:
-    """`clips` with `rating` and `expression`, which are NaN for an emotional clip that `ratings` lack."""
+    """`clips` with `rating` and `expression`, which are NaN where `ratings` say nothing."""
     emotional = clips["emotion"] != "neutral"
     if ratings is None:
         return clips.assign(rating=emotional * 1.0, expression=emotional * 1.0)
@@ -257,9 +271,25 @@ def rated(clips: pd.DataFrame, ratings: pd.DataFrame | None) -> pd.DataFrame:
             "No emotional recording has a rating above 0. The ratings' `clip` must be the file's name, "
             f"such as {names[emotional].iloc[0]}."
         )
+    unrated = set(clips["speaker"][emotional]) - set(clips["speaker"][emotional & rating.notna()])
+    baseline = ~emotional & ~clips["speaker"].isin(unrated)
     return clips.assign(
-        rating=rating.where(emotional, 0), expression=expression.where(emotional, expression.fillna(0))
+        rating=rating.where(emotional).mask(baseline, 0),
+        expression=expression.mask(baseline, expression.fillna(0)),
     )
+
+# %% ../../nbs/rulers/training.ipynb #98d39165
+def without_unrated(clips: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The clips to learn from, and the fault of each that the ratings should have had."""
+    known = clips[clips["rating"].notna() & (clips["emotion"] != "neutral")]
+    lacking = clips["rating"].isna() & clips["emotion"].isin(known["emotion"])
+    gaps = lacking & clips["speaker"].isin(known["speaker"])
+    if len(others := clips[lacking & ~gaps]):
+        log.warning(
+            "Left out %d clips of speakers who have no ratings (%s), in emotions that have some.",
+            *(len(others), ", ".join(sorted(set(others["speaker"])))),
+        )
+    return clips[~lacking], dict.fromkeys(clips["path"][gaps], "unrated: the ratings lack it")
 
 # %% ../../nbs/rulers/training.ipynb #86a502f9
 def partners(clips: pd.DataFrame) -> list[str]:
@@ -320,7 +350,7 @@ def training_set(clips: pd.DataFrame, features: dict[str, Features], blocks: tup
     clean, augmented, levels = map(np.array, zip(*(features[path] for path in clips["path"]), strict=True))
     return TrainingSet(blocks, clean, augmented, clips.assign(loudness=levels, partner=partners(clips)))
 
-# %% ../../nbs/rulers/training.ipynb #7a602d78
+# %% ../../nbs/rulers/training.ipynb #3964bd0a
 def _with_errors(items: pd.DataFrame, faults: dict[str, str]) -> pd.DataFrame:
     source = items["source"].map(lambda path: faults.get(path, "") if path else "missing: no source is named")
     neutral = items["neutral"].map(lambda path: f"{faults[path]} (its neutral)" if path in faults else "")
@@ -338,7 +368,12 @@ def _account(data: TrainingSet, with_ratings: bool) -> str:
     if scarce := sorted(set(counts.index) - {"neutral", *data.emotions}):
         log.warning("Under %d clips, so left to the pooled model: %s.", MIN_CLIPS, ", ".join(scarce))
     clips = ", ".join(f"{count} {emotion}" for emotion, count in counts.items())
-    return f"{clips} clips, with {'ratings' if with_ratings else 'emotion labels alone'}"
+    if not with_ratings:
+        return f"{clips} clips, with emotion labels alone"
+    unrated = set(data.clips["emotion"][data.clips["rating"].isna()]) - {"neutral"}
+    if unrated:
+        return f"{clips} clips, with ratings for all but {', '.join(sorted(unrated))}"
+    return f"{clips} clips, with ratings"
 
 # %% ../../nbs/rulers/training.ipynb #5163799a
 def _holds(kind: str, path: Path) -> bool:
@@ -360,7 +395,7 @@ def _require_present(clips: pd.DataFrame, require: Callable[[pd.DataFrame], obje
         with naming(f"{clips['path'][absent].iloc[0]} is missing ({absent.sum()} in all)"):
             require(clips[~absent])
 
-# %% ../../nbs/rulers/training.ipynb #5c397c13
+# %% ../../nbs/rulers/training.ipynb #6784dd03
 def train_ranker(
     name: str,
     items: pd.DataFrame,
@@ -382,9 +417,9 @@ def train_ranker(
     if ratings is None and isinstance(design, RatingRidge):
         log.info("With no listeners' ratings, %s learns every emotional clip as equally strong.", name)
     out = _destination("ranker", Path(path))
-    unrated = clips["rating"].isna()
-    features, faults = features_of(clips["path"][~unrated].tolist(), design.blocks, workers)
-    faults |= dict.fromkeys(clips["path"][unrated], "unrated: the ratings lack it")
+    clips, unrated = without_unrated(clips)
+    features, faults = features_of(clips["path"].tolist(), design.blocks, workers)
+    faults |= unrated
     items = _with_errors(items, faults)
     data = training_set(clips, features, design.blocks)
     model = replace(design.fit(data), trained_on=_account(data, ratings is not None))

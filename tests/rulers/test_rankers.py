@@ -62,8 +62,12 @@ def test_the_signature_follows_the_weights(tmp_path):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_shipped_rankers_have_their_designs_features_and_the_whole_training_set(name):
     model = Ranker(name).model
-    assert (model.blocks, model.emotions) == (DESIGNS[name].blocks, ("angry", "happy", "sad"))
-    assert model.trained_on.startswith("504 angry, 504 happy, 504 neutral, 504 sad")
+    assert (model.blocks, model.emotions) == (DESIGNS[name].blocks, ("angry", "happy", "sad", "surprise"))
+    clips = {
+        "ra_is09": "677 angry, 678 happy, 684 neutral, 679 sad, 153 surprise",
+        "ra_neural": "504 angry, 504 happy, 678 neutral, 504 sad, 153 surprise",
+    }
+    assert model.trained_on.startswith(clips[name])
 
 
 def test_steady_ridge_solves_its_stated_problem():

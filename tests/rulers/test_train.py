@@ -54,6 +54,19 @@ def test_ra_neural_follows_ratings_in_any_unit_and_names_an_unrated_clip(items, 
     assert "0: unrated" in capsys.readouterr().err
 
 
+def test_an_unrated_corpus_adds_its_own_emotion_on_its_own_scale(items, capsys):
+    pd.DataFrame({"clip": items["source"], "rating": STRENGTHS}).to_csv("heard.csv", index=False)
+    others = pd.DataFrame({"item": list("abcdef"), "emotion": ["surprise"] * 5 + ["angry"], "speaker": "bo"})
+    others["source"] = [str(hum(f"{item}.wav", 2.5)) for item in others["item"]]
+    others["neutral"] = str(hum("high voice.wav", 1.5))
+    assert train(pd.concat([items, others]), "--ratings", "heard.csv", model="ra_neural") == 0
+    assert "Left out 1 clips of speakers who have no ratings (bo)" in capsys.readouterr().err
+    assert load_model("mine.json").trained_on.endswith("5 surprise clips, with ratings for all but surprise")
+    assert scores(["high voice.wav"], "surprise")[0] == pytest.approx(0, abs=0.001)
+    assert scores(others["source"][:5], "surprise").mean() == pytest.approx(1, abs=0.001)
+    assert scores(items["neutral"].unique()).mean() == pytest.approx(0, abs=0.001)
+
+
 def test_a_second_run_takes_no_features_and_row_order_changes_nothing(items, monkeypatch):
     train(items)
     monkeypatch.setattr(training, "extract_features", None)

@@ -156,8 +156,9 @@ def test_the_audit_of_the_shipped_lists_needs_no_corpus(root):
     settings = project(root)
     assert audit(settings).to_numpy().tolist() == [
         ["crema_d", 819, 91, 46, 1, 0, 910, 0, ""],
-        ["ravdess", 768, 24, 0, 2, 0, 864, 0, "surprise"],
+        ["ravdess", 768, 24, 0, 2, 0, 864, 0, ""],
     ]
+    assert training_pairs(settings)["origin"].value_counts().to_dict() == {"CREMA-D": 1512, "nEMO": 675}
     seen = with_seen(tier_items(TIERS["crema_d"], settings), settings)
     assert seen["speakers"].value_counts().to_dict() == {"seen": 46 * 9, "unseen": 45 * 9}
 

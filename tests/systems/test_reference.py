@@ -12,7 +12,16 @@ from paperlib.corpora.catalogue import corpus_items
 from paperlib.errors import ClipError, PaperlibError
 from paperlib.files import package_data
 from paperlib.systems.reference import Reference
-from paperlib.systems.training import ACCENTS, LEVEL, TEMPO, compare, predict, strength, train_converter
+from paperlib.systems.training import (
+    ACCENTS,
+    LEVEL,
+    TEMPO,
+    compare,
+    displacement_of,
+    predict,
+    strength,
+    train_converter,
+)
 from paperlib.systems.world import SPEECH_BANDS, VoiceFeatures, analyse
 
 V1 = Path(__file__).parent / "v1" / "converter.json"
@@ -33,10 +42,21 @@ def test_every_step_of_alpha_shows_in_pitch_and_spectrum_as_predicted(emotion):
     converter = Reference()
     ladder = [features_of(clip) for clip in converter.convert(voice(), emotion, ALPHAS)]
     measured = np.array([compare(clip, ladder[4]).traits for clip in ladder])
-    predicted = predict(converter.model_for(emotion), features_of(voice())).traits
+    predicted = displacement_of(converter.models, emotion, features_of(voice())).traits
     chosen = [0, 1, ACCENTS, LEVEL, LEVEL + 1]  # pitch level, slope and range; loudness and spectral tilt
     assert (np.diff(measured[:, chosen], axis=0) / predicted[chosen]).min() > 0.1  # 0.25 is exact
-    assert strength(predicted, converter.model_for(emotion).mean, converter.model_for(emotion).scale) > 0.95
+    model = converter.model_for(emotion)
+    assert strength(predict(model, features_of(voice())).traits, model.mean, model.scale) > 0.95
+
+
+def test_alpha_0_lifts_a_subdued_sad_voice_and_calms_a_raised_one():
+    low, high = voice(100), voice(380)
+    (lifted, subdued), (calmed, raised) = (Reference().convert(wave, "sad", [0, 1]) for wave in (low, high))
+    assert loudness(lifted) > loudness(subdued) + 2
+    assert pitch(lifted) == pytest.approx(pitch(subdued), abs=2)
+    assert loudness(calmed) < loudness(raised)
+    assert pitch(calmed) < pitch(raised) - 6
+    assert Reference().emotions == ["angry", "happy", "sad", "surprise"]
 
 
 def test_alpha_1_is_a_resynthesis_of_the_source():
@@ -127,7 +147,7 @@ def test_format_1_weights_open_and_give_the_same_audio():
         (lambda text: text.replace('"*"', '"sad"'), "does not hold"),
         (lambda text: text.replace('"mean": [', '"mean": [1, '), "does not hold"),
         (lambda text: text.replace('"scatter": ', '"scatter": NaN, "was": '), "does not hold"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "upgrade"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "upgrade"),
     ],
 )
 def test_wrong_weights_are_refused(tmp_path, damage, message):
@@ -137,8 +157,10 @@ def test_wrong_weights_are_refused(tmp_path, damage, message):
 
 
 def test_the_shipped_weights_count_the_frozen_training_pairs():
-    frozen = pd.read_csv(Path(__file__).parents[2] / "manifests/frozen/crema_d.csv").query("split == 'train'")
+    lists = (Path(__file__).parents[2] / f"manifests/frozen/{corpus}.csv" for corpus in ("crema_d", "nemo"))
+    frozen = pd.concat(map(pd.read_csv, lists)).query("split == 'train'")
     pairs = json.loads(package_data("reference.json").read_text())["pairs"]
+    assert pairs.pop("*sad") < pairs["sad"]
     assert pairs == {**frozen["emotion"].value_counts(), "*": len(frozen)}
 
 
