@@ -66,8 +66,8 @@ def test_a_later_run_adds_to_the_folder_and_a_repeated_one_changes_nothing():
 def test_an_untrained_emotion_says_that_it_is_pooled(capsys):
     assert convert("0011.wav") == 0
     assert "pooled" not in capsys.readouterr().err
-    assert convert("0011.wav", emotion="surprised") == 0
-    assert "For surprise it uses the model pooled" in capsys.readouterr().err
+    assert convert("0011.wav", emotion="fearful") == 0
+    assert "For fear it uses the model pooled" in capsys.readouterr().err
 
 
 def test_bad_recordings_are_named_and_the_rest_converted(capsys):

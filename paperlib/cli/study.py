@@ -38,13 +38,13 @@ from ..systems.reference import Reference
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/cli/study.ipynb #1cda9b79
+# %% ../../nbs/cli/study.ipynb #e0e39545
 def configure_convert(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audio", nargs="+", type=Path, metavar="AUDIO", help="WAV, FLAC, MP3 or Ogg files")
     parser.add_argument(
         "--emotion",
         required=True,
-        help="what they express: angry, happy, sad, or any other for a pooled model",
+        help="what they express: angry, happy, sad, surprise, or any other for a pooled model",
     )
     parser.add_argument(
         "--alpha",

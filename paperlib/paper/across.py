@@ -237,7 +237,7 @@ def cost_table(tiers: Sequence[TierResults]) -> Table | None:
     notes = [*interval_note(rows["over"]), *notes, *sample_notes(tiers), *runaway_notes(tiers)]
     return Table("cross_tier_cost", "What the knobs cost", frame, caption, notes)
 
-# %% ../../nbs/paper/across.ipynb #3f935a9c
+# %% ../../nbs/paper/across.ipynb #da752bbb
 def tiers_table(tiers: Sequence[TierResults]) -> Table:
     """The training set and each tier, with our counts beside the study's."""
     settings, train = tiers[0].settings, training_pairs(tiers[0].settings)
@@ -247,7 +247,8 @@ def tiers_table(tiers: Sequence[TierResults]) -> Table:
         ours = f"{by_language[language]:,}" if language in by_language else "not used"
         rows.append(("train", f"ESD pairs, {language}", "", f"{count:,}", ours))
     if settings.train != "esd":
-        rows.append(("train", f"{CORPORA[settings.train].title} pairs", "", "not used", f"{len(train):,}"))
+        for origin, count in train["origin"].value_counts().items():
+            rows.append(("train", f"{origin} pairs", "", "not used", f"{count:,}"))
     for results in tiers:
         tier, ours = results.tier, f"{len(results.items):,}" if results.measured else "not measured"
         rows.append((tier.label, tier.name, tier.new, study_count(tier), ours))

@@ -242,7 +242,7 @@ def load_model(path: Path | str) -> Model:
     fix = "Make one with `paperlib train`, or name a ranker of your own as module:function."
     return read_fields("ranker", path, _parse, fix)
 
-# %% ../../nbs/rulers/ra.ipynb #13e88a99
+# %% ../../nbs/rulers/ra.ipynb #6fae3142
 SHIPPED = ("ra_is09", "ra_neural")
 
 
@@ -271,7 +271,8 @@ class Ranker(Ruler):
         self._device = device
 
     def measure(self, clip: Clip, context: str) -> float:
-        return float(self.model.score(clip.derive(Features, self._device).of(self.model.blocks), context))
+        heard = clip.as_recorded if "is09" in self.model.blocks else clip  # the study takes nothing off
+        return float(self.model.score(heard.derive(Features, self._device).of(self.model.blocks), context))
 
 # %% ../../nbs/rulers/ra.ipynb #1c3fe81f
 class CallableRanker(Ruler):

@@ -179,7 +179,6 @@ def test_the_summary_sets_apart_what_is_new(tiers):
         ["T1 CREMA-D, seen", "6 of 6", "54"],
         ["T1 CREMA-D, unseen", "0 of 6", "54"],
         ["T1' RAVDESS", "0 of 5", "160"],
-        ["T1' RAVDESS, without surprise", "0 of 5", "120"],
     ]
     assert [cell.value for cell in rows["SECS at 1 (unknown)"][1:3]] == pytest.approx([0.9, 0.85], abs=0.002)
     assert list(table.frame.iloc[-1][["System", "Test set"]]) == ["not measured", "T2 IEMOCAP"]

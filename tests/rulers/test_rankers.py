@@ -10,7 +10,7 @@ from paperlib.audio import load
 from paperlib.corpora import crema_d
 from paperlib.errors import PaperlibError
 from paperlib.rulers.base import Clip
-from paperlib.rulers.ra import Ranker, load_model
+from paperlib.rulers.ra import Ranker, extract_features, load_model
 from paperlib.rulers.training import DESIGNS, ConsistencyRidge, read_ratings
 
 VERSION_1 = Path(__file__).parent / "v1" / "ranker.json"
@@ -65,7 +65,7 @@ def test_the_shipped_rankers_have_their_designs_features_and_the_whole_training_
     assert (model.blocks, model.emotions) == (DESIGNS[name].blocks, ("angry", "happy", "sad", "surprise"))
     clips = {
         "ra_is09": "677 angry, 678 happy, 684 neutral, 679 sad, 153 surprise",
-        "ra_neural": "504 angry, 504 happy, 678 neutral, 504 sad, 153 surprise",
+        "ra_neural": "504 angry, 504 happy, 684 neutral, 504 sad, 153 surprise",
     }
     assert model.trained_on.startswith(clips[name])
 
@@ -91,6 +91,13 @@ def test_only_ra_is09_hears_level(tmp_path):
     quieter = np.round(wave / 4 * 32768) / 32768
     assert score("ra_neural", quieter, "angry") == pytest.approx(score("ra_neural", wave, "angry"), abs=0.02)
     assert score("ra_is09", quieter, "angry") != pytest.approx(score("ra_is09", wave, "angry"), abs=0.02)
+
+
+def test_ra_is09_takes_the_samples_as_they_are_and_ra_neural_is_deaf_to_an_offset(tmp_path):
+    shifted = (wave := load(hum(tmp_path / "clip.wav", 0.5))) + np.float32(0.02)
+    by_hand = Ranker("ra_is09").model.score(extract_features(shifted, ["is09"]), "angry")
+    assert score("ra_is09", shifted, "angry") == pytest.approx(by_hand)
+    assert score("ra_neural", shifted, "angry") == pytest.approx(score("ra_neural", wave, "angry"), abs=0.01)
 
 
 def test_a_click_a_rumble_and_a_clip_past_full_scale_get_finite_scores():

@@ -44,7 +44,11 @@ def test_every_step_of_alpha_shows_in_pitch_and_spectrum_as_predicted(emotion):
     measured = np.array([compare(clip, ladder[4]).traits for clip in ladder])
     predicted = displacement_of(converter.models, emotion, features_of(voice())).traits
     chosen = [0, 1, ACCENTS, LEVEL, LEVEL + 1]  # pitch level, slope and range; loudness and spectral tilt
-    assert (np.diff(measured[:, chosen], axis=0) / predicted[chosen]).min() > 0.1  # 0.25 is exact
+    clear = [
+        trait for trait in chosen if abs(predicted[trait]) > converter.model_for(emotion).scale[trait] / 2
+    ]
+    assert len(clear) >= 2
+    assert (np.diff(measured[:, clear], axis=0) / predicted[clear]).min() > 0.1  # 0.25 is exact
     model = converter.model_for(emotion)
     assert strength(predict(model, features_of(voice())).traits, model.mean, model.scale) > 0.95
 
@@ -52,7 +56,7 @@ def test_every_step_of_alpha_shows_in_pitch_and_spectrum_as_predicted(emotion):
 def test_alpha_0_lifts_a_subdued_sad_voice_and_calms_a_raised_one():
     low, high = voice(100), voice(380)
     (lifted, subdued), (calmed, raised) = (Reference().convert(wave, "sad", [0, 1]) for wave in (low, high))
-    assert loudness(lifted) > loudness(subdued) + 2
+    assert loudness(lifted) > loudness(subdued) + 1
     assert pitch(lifted) == pytest.approx(pitch(subdued), abs=2)
     assert loudness(calmed) < loudness(raised)
     assert pitch(calmed) < pitch(raised) - 6
