@@ -39,18 +39,29 @@ from ..systems.reference import Reference
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/study/training.ipynb #3bcd5435
-def _list_path(settings: Settings) -> Path:
-    if trains_anew(settings):
-        return scores_folder(settings) / "training.csv"
-    return frozen_list(settings.train, settings)
+# %% ../../nbs/study/training.ipynb #6db8daa3
+def _corpora(settings: Settings) -> tuple[str, ...]:
+    return settings.train, *CORPORA[settings.train].trained_with
+
+
+def _trained_list(settings: Settings) -> Path:
+    return scores_folder(settings) / "training.csv"
 
 
 def training_pairs(settings: Settings) -> pd.DataFrame:
-    """The frozen list of the pairs that the models in use learnt from. It needs no corpus."""
-    if trains_anew(settings) and not _list_path(settings).exists():
-        train_models(settings)
-    return read_list(_list_path(settings), "train")
+    """The frozen list of the pairs that the models in use learnt from. It needs no corpus.
+
+    `origin` is the title of a pair's corpus, or "Listed" for a list of the user's.
+    """
+    if not trains_anew(settings):
+        lists = {CORPORA[corpus].title: frozen_list(corpus, settings) for corpus in _corpora(settings)}
+    else:
+        if not _trained_list(settings).exists():
+            train_models(settings)
+        origin = "Listed" if "train" in settings.item_lists else CORPORA[settings.train].title
+        lists = {origin: _trained_list(settings)}
+    parts = (read_list(path, "train").assign(origin=origin) for origin, path in lists.items())
+    return pd.concat(parts, ignore_index=True)
 
 
 def with_seen(rows: pd.DataFrame, settings: Settings) -> pd.DataFrame:
@@ -87,12 +98,12 @@ def audit(settings: Settings) -> pd.DataFrame:
             )
     return pd.DataFrame(rows)
 
-# %% ../../nbs/study/training.ipynb #3dcd9bf6
+# %% ../../nbs/study/training.ipynb #02c4ed17
 RULERS = (*SHIPPED, "emotion")
 
 
 def _offered_pairs(settings: Settings) -> pd.DataFrame:
-    copy = copy_at_hand(settings.train, settings)
+    copy = pd.concat(copy_at_hand(corpus, settings) for corpus in _corpora(settings)).fillna("")
     if (listed := listed_items("train", settings.train, copy, settings)) is not None:
         return listed
     return copy[(copy["split"] == "train") & copy["speaker"].isin(CORPORA[settings.train].training_speakers)]
@@ -152,10 +163,10 @@ def _same_pairs(offered: pd.DataFrame, frozen: Path) -> bool:
     hashes = with_hashes(now.loc[touched, list(CLIPS)]).filter(like="_hash")
     return not ((hashes != "") & (hashes != listed.loc[touched, hashes.columns])).any(axis=None)
 
-# %% ../../nbs/study/training.ipynb #7dddf1a5
+# %% ../../nbs/study/training.ipynb #c79cce46
 def train_models(settings: Settings, workers: int | None = None) -> dict[str, Path]:
     """The trained files that the settings call for, by model. Those that are not there yet are trained."""
-    files, frozen, offered = _model_files(settings), _list_path(settings), _offered_pairs(settings)
+    files, frozen, offered = _model_files(settings), _trained_list(settings), _offered_pairs(settings)
     known = frozen.exists()
     changed = has_audio(offered) and not (known and _same_pairs(offered, frozen))
     if known and not has_audio(offered) and "emotion" in files and not files["emotion"].exists():
