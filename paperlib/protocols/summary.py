@@ -6,8 +6,9 @@
 __all__ = ['log', 'COLUMNS', 'without_repeats_of_eit', 'standing', 'summarise_clips', 'degenerate_clips', 'curve_names',
            'unmatched_places', 'notices', 'with_all_metrics', 'summarise', 'eit', 'bws_auto']
 
-# %% ../../nbs/protocols/summary.ipynb #dae89feb
+# %% ../../nbs/protocols/summary.ipynb #07f581df
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -39,6 +40,7 @@ from .metrics import DECLARED, RUNAWAY, Metric, Observed, is_headline, observe
 from .omissions import how_items_differ
 from .own import declare_own, with_own_metrics
 from .scales import Scale, asked_for, place_of
+from ..readings.forms import spoken_words
 from ..settings import Chosen, Settings
 from ..wording import listed
 
@@ -201,9 +203,32 @@ def _not_asked_for(clips: Clips) -> Iterator[str]:
         rulers = " and ".join(f"{ruler} ({metrics})" for ruler, metrics in absent.items())
         yield f"To measure more, name {rulers} in --rulers."
 
-# %% ../../nbs/protocols/summary.ipynb #2fcb27a3
+# %% ../../nbs/protocols/summary.ipynb #01ebf2ef
 def _total(figures: pd.DataFrame, metric: str) -> int:
     return int(figures["value"][figures["metric"] == metric].sum())
+
+
+_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
+_SCRIPTS = (f"[{_LATIN}]{{2}} [{_LATIN}]{{2}}|[{_LATIN}]{{8}}", rf"[^\W\d_{_LATIN}]{{2}}")
+
+
+def _lacks_a_script(text: str, transcript: str) -> bool:
+    """Whether a text has words in both Latin and other letters, and its transcript in just one of them."""
+    if text.isascii() or not all(re.search(script, spoken_words(text)) for script in _SCRIPTS):
+        return False
+    return len({re.match(f"[{_LATIN}]", each) is None for each in transcript if each.isalpha()}) == 1
+
+
+def _half_transcribed(clips: Clips) -> Iterator[str]:
+    if "transcript" not in clips.scores:
+        return
+    texts, transcripts = (clips.scores[name].fillna("").astype(str) for name in ("text", "transcript"))
+    items = clips.scores["item"][list(map(_lacks_a_script, texts, transcripts))]
+    if len(items):
+        yield (
+            f"Clips whose text changes language, and whose transcript lacks one part: {len(items):,}. "
+            f"The transcriber may be at fault, so don't trust their CER. Their items: {listed(items, 10)}."
+        )
 
 
 def _cautions(clips: Clips, figures: pd.DataFrame) -> Iterator[str]:
@@ -269,7 +294,7 @@ def unmatched_places(figures: pd.DataFrame, curves: Iterable[str]) -> Iterator[s
     for places, names in names_at.items():
         yield f"Means at {places} are over other items than the rest, and not comparable: {', '.join(names)}."
 
-# %% ../../nbs/protocols/summary.ipynb #72cc1f55
+# %% ../../nbs/protocols/summary.ipynb #7ee2e2d1
 def notices(clips: Clips, summary: pd.DataFrame, excluded: pd.DataFrame | None = None) -> list[str]:
     """What a reader of a summary should know, a sentence or two each. `excluded` is `left_out(clips)`."""
     excluded = left_out(clips) if excluded is None else excluded
@@ -281,6 +306,7 @@ def notices(clips: Clips, summary: pd.DataFrame, excluded: pd.DataFrame | None =
             *_absent_metrics(clips, figures, clips.scales[system]),
             *_own_scale(figures, clips.scales[system], clips.settings),
             *_cautions(clips, figures),
+            *_half_transcribed(clips),
             *unmatched_places(figures, curve_names()),
             *on_exclusions(excluded[excluded["system"] == system]),
         ):

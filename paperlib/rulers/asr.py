@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['MIN_LEADS', 'DRAFT_SECONDS', 'REMEMBERED', 'GUESSED', 'ROUNDING', 'MAX_COMPRESSION', 'TEMPERATURES', 'MIN_TOKEN_RATE',
-           'LONGEST_PAUSE', 'KEPT_PAUSE', 'PIECE', 'SILENT', 'FAINT', 'NO_SPEECH', 'SHORTEST_BREAK', 'SHORTEST_PHRASE',
-           'SAMPLED', 'LEAD', 'PARAFORMER_ZH', 'spelt_differently', 'continuation', 'on_edge', 'compression_ratio',
-           'most_tokens', 'fewest_tokens', 'whole_phrases', 'pauses', 'without_long_pauses', 'phrases',
-           'spoken_languages', 'Transcript', 'Transcriber', 'transcriber', 'Whisper', 'Looped', 'funasr_model',
-           'Paraformer']
+           'LONGEST_PAUSE', 'KEPT_PAUSE', 'PIECE', 'SILENT', 'FAINT', 'NO_SPEECH', 'PREPARED', 'SHORTEST_BREAK',
+           'SHORTEST_PHRASE', 'SAMPLED', 'LEAD', 'PARAFORMER_ZH', 'spelt_differently', 'continuation', 'on_edge',
+           'compression_ratio', 'most_tokens', 'fewest_tokens', 'whole_phrases', 'pauses', 'without_long_pauses',
+           'prepared', 'phrases', 'spoken_languages', 'Transcript', 'Transcriber', 'transcriber', 'Whisper', 'Looped',
+           'funasr_model', 'Paraformer']
 
-# %% ../../nbs/rulers/asr.ipynb #4b594b2a
+# %% ../../nbs/rulers/asr.ipynb #b8e0ea0a
 import copy
 import io
 import json
@@ -30,12 +30,14 @@ from ..errors import ClipError
 from ..formats.scores import sign
 from paperlib.rulers.base import (
     INSTALL_PAPER_PROFILE,
+    LEVEL,
     REINSTALL,
     WHISPER_BASE,
     Checkpoint,
     Clip,
     PreparedRuler,
     Ruler,
+    gain_to_level,
     globals_restored,
     loading,
     require_weights,
@@ -165,6 +167,15 @@ def without_long_pauses(
                 kept[piece] = has_speech(wave[piece])
     return wave[kept]
 
+# %% ../../nbs/rulers/asr.ipynb #8fd8a128
+PREPARED = {"pauses": "cut", "level": f"{LEVEL}dBFS"}
+
+
+def prepared(wave: Wave) -> Wave:
+    """What a transcriber is given: the wave without its long silences, at `LEVEL`."""
+    speech = without_long_pauses(wave)
+    return speech * gain_to_level(speech)
+
 # %% ../../nbs/rulers/asr.ipynb #9e51ac14
 SHORTEST_BREAK, SHORTEST_PHRASE = RATE // 5, RATE  # samples
 SAMPLED, LEAD = 3 * RATE, RATE // 10  # of a phrase, and around it, to tell its language
@@ -188,7 +199,7 @@ def spoken_languages(odds: list[dict[str, float]], given: str) -> list[str]:
     spoken = [given if each[given] >= 0.05 else max(each, key=each.__getitem__) for each in odds]
     return spoken if given in spoken else [given] * len(odds)
 
-# %% ../../nbs/rulers/asr.ipynb #54302154
+# %% ../../nbs/rulers/asr.ipynb #03e2d028
 class Transcript(NamedTuple):
     """What was heard, and whether greedy decoding looped on the way."""
 
@@ -226,7 +237,7 @@ class Transcriber:
 
     def transcribe_speech(self, wave: Wave, language: str, exact: bool) -> Transcript:
         """Transcribe a clip without its long pauses, each part in the language that it is spoken in."""
-        speech = without_long_pauses(without_long_pauses(wave), FAINT, self.has_speech)
+        speech = without_long_pauses(prepared(wave), FAINT, self.has_speech)
         parts = self.by_language(speech, language)
         heard = [self.transcribe(part, spoken, exact) for part, spoken in parts]
         return Transcript(" ".join(each.text for each in heard).strip(), any(each.looped for each in heard))
@@ -354,7 +365,7 @@ def transcriber(checkpoint: Checkpoint, device: str) -> Transcriber:
     """The one `Transcriber` that a process's rulers share."""
     return Transcriber(checkpoint, device)
 
-# %% ../../nbs/rulers/asr.ipynb #68fc717f
+# %% ../../nbs/rulers/asr.ipynb #f069b61c
 @dataclass
 class Whisper(PreparedRuler):
     """A Whisper transcript. With `exact`, every clip gets the whole window."""
@@ -372,7 +383,7 @@ class Whisper(PreparedRuler):
         padding = "all" if self.exact else f"after-{MARGIN},{drafts}"
         details = {**self.checkpoint.identity, "decoding": "greedy,loops-retried", "padding": padding}
         if self.prepare:
-            return sign(self.name, **details, pauses="cut", language="by-phrase", code=5)
+            return sign(self.name, **details, **PREPARED, language="by-phrase", code=6)
         return sign(self.name, **details, code=2)
 
     def load(self, device: str) -> None:
@@ -408,7 +419,7 @@ class Looped(Ruler):
     def measure(self, clip: Clip, context: str) -> float:
         return float(self._whisper.transcript(clip, context).looped)
 
-# %% ../../nbs/rulers/asr.ipynb #88cb1e09
+# %% ../../nbs/rulers/asr.ipynb #5bd5ca71
 PARAFORMER_ZH = Checkpoint(
     "funasr/paraformer-zh",
     "d7811ee3ac581fbcfdeb37c98c6ba674028433dc",
@@ -442,7 +453,7 @@ class Paraformer(PreparedRuler):
     @property
     def signature(self) -> str:
         if self.prepare:
-            return sign("paraformer-zh", **self.checkpoint.identity, dither=0, pauses="cut", code=2)
+            return sign("paraformer-zh", **self.checkpoint.identity, dither=0, **PREPARED, code=2)
         return sign("paraformer-zh", **self.checkpoint.identity, dither=0, code=1)
 
     def load(self, device: str) -> None:
@@ -453,6 +464,6 @@ class Paraformer(PreparedRuler):
             self._model = funasr_model(folder, device, frontend_conf=front_end)
 
     def measure(self, clip: Clip, context: str) -> str:
-        wave = without_long_pauses(clip.wave) if self.prepare else clip.as_recorded.wave
+        wave = prepared(clip.wave) if self.prepare else clip.as_recorded.wave
         results = self._model.generate(input=within_attention_limit(wave))
         return " ".join(result["text"] for result in results)

@@ -274,7 +274,7 @@ class Ranker(Ruler):
         heard = clip.as_recorded if "is09" in self.model.blocks else clip  # the study takes nothing off
         return float(self.model.score(heard.derive(Features, self._device).of(self.model.blocks), context))
 
-# %% ../../nbs/rulers/ra.ipynb #1c3fe81f
+# %% ../../nbs/rulers/ra.ipynb #cdc3f5d9
 class CallableRanker(Ruler):
     """Fills the column `name` with the user's `module:function`, which is looked for from `root`."""
 
@@ -292,7 +292,7 @@ class CallableRanker(Ruler):
         self._function = import_callable(self._spec, self._root)
 
     def measure(self, clip: Clip, context: str) -> float:
-        value = self._function(clip.wave.copy(), context)  # other rulers read the same wave
+        value = self._function(clip.as_recorded.wave.copy(), context)  # other rulers read the same wave
         try:
             return float(np.asarray(value).item())
         except (TypeError, ValueError):
