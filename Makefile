@@ -31,7 +31,7 @@ test: setup ## the notebooks and their stored outputs, then tests/
 
 setup: .venv/all.done ## the whole environment, models' libraries included
 
-data: .venv/paper.done ## download CREMA-D and RAVDESS
+data: .venv/paper.done ## download CREMA-D, nEMO and RAVDESS
 	$(PAPERLIB) data
 
 demo: setup ## convert and evaluate a few synthetic sentences; needs no corpus

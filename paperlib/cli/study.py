@@ -113,7 +113,7 @@ def run_data(args: argparse.Namespace) -> int:
         raise PaperlibError("\n".join(failures))
     return 0
 
-# %% ../../nbs/cli/study.ipynb #43450bd7
+# %% ../../nbs/cli/study.ipynb #9f5b499a
 def configure_manifest(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", choices=list(CORPORA))
     parser.add_argument("root", type=Path, help="any folder above the corpus's files")
@@ -127,12 +127,18 @@ def configure_manifest(parser: argparse.ArgumentParser) -> None:
         "--freeze", action="store_true", help="write paths from ROOT, and a hash of each clip"
     )
     parser.add_argument(
+        "--sentences",
+        type=Path,
+        metavar="LIST",
+        help="only the sentences in the `text` column of this list, such as manifests/frozen/nemo.csv",
+    )
+    parser.add_argument(
         "--all-emotions",
         action="store_true",
         help="for crema_d and nemo: the training items alone, with fear and disgust, for `train emotion`",
     )
 
-# %% ../../nbs/cli/study.ipynb #20560407
+# %% ../../nbs/cli/study.ipynb #319c968d
 def _lists(path: Path, items: pd.DataFrame) -> bool:
     """Whether a file says just what `items` do, wherever their audio lay."""
     listed, ours = (
@@ -151,7 +157,11 @@ def run_manifest(args: argparse.Namespace) -> int:
         items = load_all(args.root)
     else:
         raise PaperlibError(f"--all-emotions is for crema_d and nemo; list {args.corpus} without it.")
-    out = Destination.of_file(args.out, recognise=lambda path: _lists(path, items), maker="manifest")
+    if args.sentences:
+        items = items[items["text"].isin(read_table(args.sentences, ["text"])["text"])]
+        if items.empty:
+            raise PaperlibError(f"No item in {args.root} says a sentence of {args.sentences}.")
+    out = Destination.of_file(args.out, [args.sentences], lambda path: _lists(path, items), maker="manifest")
     out.check(args.out)
     rows = freeze(items, args.root) if args.freeze else items
     with out.writing(args.out):

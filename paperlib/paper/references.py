@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from ..report.document import Block, Section, each, fragment
 
-# %% ../../nbs/paper/references.ipynb #f0c7f5f8
+# %% ../../nbs/paper/references.ipynb #e391feb2
 class Source(NamedTuple):
     authors: str
     year: int
@@ -30,6 +30,13 @@ SOURCES = {
         "CREMA-D: Crowd-sourced emotional multimodal actors dataset",
         "IEEE Transactions on Affective Computing 5(4), 377–390",
         "https://doi.org/10.1109/TAFFC.2014.2336244",
+    ),
+    "nemo": Source(
+        "Christop",
+        2024,
+        "nEMO: Dataset of emotional speech in Polish",
+        "LREC-COLING",
+        "https://aclanthology.org/2024.lrec-main.1059/",
     ),
     "ravdess": Source(
         "Livingstone and Russo",

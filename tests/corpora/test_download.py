@@ -156,26 +156,42 @@ def test_a_copy_put_in_after_a_failed_download_is_not_overwritten(data, server):
     assert contents(data / "RAVDESS") == mine
 
 
+MIRROR = "/mirror/-/archive/main/crema-d-mirror-main.zip?path=AudioWAV"
+
+
 @pytest.mark.parametrize("github", [403, 404, 429, "the pointer"])
-def test_the_mirror_gives_the_clips_that_github_does_not(data, server, releases, github, monkeypatch, capsys):
+def test_the_mirror_gives_in_one_request_the_clips_that_github_does_not(
+    data, server, releases, github, monkeypatch
+):
     monkeypatch.setattr(catalogue, "CLIPS_AT_ONCE", 2)
-    for name, clip in releases[1].items():
-        server.files |= {f"/mirror/{name}": clip, f"/media/{name}": b"version https://git-lfs"}
+    server.files[MIRROR] = zipped(
+        {f"crema-d-mirror-main-AudioWAV/{name}": clip for name, clip in releases[1].items()}
+    )
+    for name in releases[1]:
+        server.files[f"/media/{name}"] = b"version https://git-lfs"
         server.faults[f"/media/{name}"] = [github] * 5
     assert main(["data", "--only", "crema_d"]) == 0
     arrived = contents(data / "CREMA-D")
     assert len(arrived) == 16 and arrived.items() <= releases[1].items()
     assert len({path for path, _ in server.requests if path.startswith("/media")}) <= 3
-    assert "came from the mirror" in capsys.readouterr().err
+    assert [path for path, _ in server.requests if path.startswith("/mirror")] == [MIRROR]
+    assert not list(data.rglob("mirror.zip"))
 
 
 def test_the_mirror_is_held_to_githubs_checksums(data, server, capsys):
     name = "AudioWAV/1001_DFA_ANG_XX.wav"
-    server.faults[f"/media/{name}"], server.files[f"/mirror/{name}"] = [403], b"another file"
+    server.faults[f"/media/{name}"], server.files[MIRROR] = [403], zipped({f"top/{name}": b"another file"})
     assert main(["data", "--only", "crema_d"]) == 2
     said = capsys.readouterr().err
-    assert "403 Forbidden" in said and "does not have the checksum" in said and "1 of its clips" in said
+    assert "403 Forbidden" in said and "with GitHub's checksum" in said and "1 of its clips" in said
     assert not (data / "CREMA-D" / name).exists()
+
+
+def test_a_mirror_that_stays_limited_ends_the_run_early_with_another_way(data, server, capsys):
+    server.files, server.faults[MIRROR] = {"/crema.zip": server.files["/crema.zip"]}, [429] * 60
+    assert main(["data", "--only", "crema_d"]) == 2
+    assert sum(path == MIRROR for path, _ in server.requests) == 5
+    assert f"/mirror.git {data / 'CREMA-D'}" in capsys.readouterr().err
 
 
 def test_a_rate_limit_of_a_minute_is_outwaited(data, server):

@@ -48,6 +48,17 @@ def test_fear_is_listed_only_for_the_emotion_ruler(tmp_path):
     assert set(read_items(out)["emotion"]) == {*nemo.EMOTIONS, "fear"}
 
 
+def test_a_list_picks_the_sentences(tmp_path, capsys):
+    root, out, listed = nemo_tree(tmp_path / "copy"), str(tmp_path / "some.csv"), tmp_path / "list.csv"
+    command = ["manifest", "nemo", str(root), "--sentences", str(listed), "-o", out]
+    listed.write_text('text\n"„Zdanie” 2, proszę."\n', encoding="utf-8")
+    assert main(command) == 0
+    assert read_items(out)["item"].str[-2:].tolist() == ["_2"] * 4
+    listed.write_text("text\nHello\n")
+    assert main(command) == 2
+    assert "says a sentence of" in capsys.readouterr().err
+
+
 def test_the_frozen_list_is_that_of_the_real_clips(corpora, tmp_path):
     assert main(["manifest", "nemo", str(corpora / "nEMO"), "--freeze", "-o", str(tmp_path / "l.csv")]) == 0
     frozen = pd.read_csv(REPOSITORY / "manifests" / "frozen" / "nemo.csv").drop(
