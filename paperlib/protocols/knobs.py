@@ -86,7 +86,7 @@ def _figures(by_column: Mapping[str, list[Ladders]]) -> dict[int, dict[str, Figu
         found[group][metric] = Figure(metric, value, low, high, n, where[group, metric])
     return found
 
-# %% ../../nbs/protocols/knobs.ipynb #df057339
+# %% ../../nbs/protocols/knobs.ipynb #95fe1b73
 def _unmoved(speakers: pd.Series, shares: pd.Series) -> list[str]:
     by_speaker = shares.groupby(speakers.astype("str").to_numpy()).mean().drop("", errors="ignore")
     return (
@@ -94,7 +94,7 @@ def _unmoved(speakers: pd.Series, shares: pd.Series) -> list[str]:
     )
 
 
-def _orders(ranked: list[Ladders]) -> Iterator[tuple[int, int, int, list[str]]]:
+def _orders(ranked: list[Ladders]) -> Iterator[tuple[int, tuple[int, int, list[str]]]]:
     """Each group that the ranker scored, with its failed clips, its direction and its unmoved speakers."""
     for ladders in ranked:
         outputs, tie = ladders.outputs, ladders.clips.settings.tie
@@ -108,9 +108,9 @@ def _orders(ranked: list[Ladders]) -> Iterator[tuple[int, int, int, list[str]]]:
                 shown_to_rise(sign * scores[own.index], tie, failed_pairs[own.index]) for sign in (1, -1)
             )
             unmoved = _unmoved(ladders.first["speaker"].iloc[own.index], own) if rises else []
-            yield int(str(group)), int(failed[own.index].sum()), int(rises) - int(falls), unmoved
+            yield int(str(group)), (int(failed[own.index].sum()), int(rises) - int(falls), unmoved)
 
-# %% ../../nbs/protocols/knobs.ipynb #adb748b8
+# %% ../../nbs/protocols/knobs.ipynb #041799d3
 UNNAMED = "unnamed"
 
 
@@ -147,12 +147,13 @@ def _knobs(clips: Clips, rows: pd.DataFrame, emotions: pd.Series, ranker: str) -
     rows = rows.assign(group=keys.groupby(["system", "emotion"], observed=True).ngroup())
     counted = rows[rows["judged"]]
     by_column = _ladders_by_column(clips, counted, ranker or EVIDENCE)
-    figures, orders = _figures(by_column), {group: order for group, *order in _orders(by_column[RANKER])}
+    figures, orders = _figures(by_column), dict(_orders(by_column[RANKER]))
     sizes = counted.groupby(["group", "ladder"]).size().groupby("group").agg(["size", "median"])
     sizes = sizes.reindex(rows["group"].unique(), fill_value=0).astype(int)
     for group, system, emotion in keys.groupby(rows["group"]).first().itertuples():
-        order = orders.get(group, (0, 0, []))
-        yield Knob(system, emotion, ranker, *sizes.loc[group], *order, figures[group])
+        ladders, settings = sizes.loc[group]
+        failed, direction, unmoved = orders.get(group, (0, 0, []))
+        yield Knob(system, emotion, ranker, ladders, settings, failed, direction, unmoved, figures[group])
 
 
 def knobs_of(clips: Clips) -> list[Knob]:

@@ -7,13 +7,14 @@ __all__ = ['LOST_WORDS', 'PLAIN_CER', 'PLAIN_MOS', 'Reading', 'lead', 'lead_chan
            'pair_counts', 'ordered', 'words_lost', 'mos_kept', 'change', 'from_neutral', 'top_alone', 'strength',
            'top_evidence', 'rise', 'specific', 'evenness', 'fall']
 
-# %% ../../nbs/protocols/questions.ipynb #7b10d707
+# %% ../../nbs/protocols/questions.ipynb #d737b4f2
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import comb
 
 from ..formats.scores import evidence_column
 from . import ranking
@@ -48,9 +49,9 @@ def failed(ladders: Ladders) -> NDArray[np.bool_]:
     measured = np.bincount(ladders.number, outputs["score"].notna() | (outputs["kind"] != "")) > 0
     return np.asarray(outputs["score"].isna() & ~dropped & measured[ladders.number])
 
-# %% ../../nbs/protocols/questions.ipynb #c0dc5153
+# %% ../../nbs/protocols/questions.ipynb #a3c6b95b
 def _pairs(clips: ArrayLike) -> Floats:
-    return np.asarray(clips, float) * np.subtract(clips, 1) / 2
+    return np.asarray(comb(clips, 2))
 
 
 def pair_counts(ladders: Ladders) -> tuple[Floats, Floats]:
@@ -117,7 +118,7 @@ def mos_kept(ladders: Ladders) -> pd.DataFrame:
     best = _standard(ladders, mos, _real(ladders, "mos"), PLAIN_MOS)
     return _at_worst(ladders, (mos - 1) / np.where(best > 1, best - 1, np.nan), -mos)
 
-# %% ../../nbs/protocols/questions.ipynb #114da30e
+# %% ../../nbs/protocols/questions.ipynb #9100771f
 Reading = Callable[[Ladders, str], Floats]  # a number for each ladder, from a column of the scores
 
 
@@ -133,7 +134,7 @@ def _neutral(ladders: Ladders, column: str) -> Floats:
         pd.Series(scores[anchors["row"]]).groupby(anchors[key].to_numpy()).mean().reindex(first[key])
         for key in ("ladder", "speaker")
     )
-    return np.where(own.notna(), own, of_speaker)
+    return np.asarray(np.where(own.notna(), own, of_speaker))
 
 
 def change(ladders: Ladders, column: str) -> Floats:

@@ -40,7 +40,7 @@ def noise_of(scores: pd.DataFrame) -> Noise:
     clip = (gain - gain.groupby([acted["emotion"], acted["level"]]).transform("mean")).cov() / 2
     return Noise(clip.to_numpy(), neutral.groupby("speaker")[SCORES].mean().cov().to_numpy())
 
-# %% ../../nbs/protocols/simulation.ipynb #a7045e5d
+# %% ../../nbs/protocols/simulation.ipynb #e8d9ffc4
 @dataclass(frozen=True)
 class TrueKnob:
     """What a knob really does."""
@@ -58,7 +58,7 @@ KNOBS = {
     "faint": TrueKnob(lambda position: 0.3 * position),
     "up to neutral": TrueKnob(lambda position: position - 1),
     "saturating": TrueKnob(lambda position: np.minimum(5 * position, 1)),
-    "switch": TrueKnob(lambda position: 1.0 * (position > 0.5)),
+    "switch": TrueKnob(lambda position: (position > 0.5).astype(float)),
     "reversed": TrueKnob(lambda position: 1 - position),
     "wrong emotion": TrueKnob(lambda position: position, wrong_emotion=True),
     "degrading": TrueKnob(lambda position: position, babbles_from=0.75),
@@ -77,7 +77,7 @@ class Design:
     anchors: bool = True  # whether each ladder has a neutral recording
     emotions: Sequence[str] = ("happy",)
 
-# %% ../../nbs/protocols/simulation.ipynb #2405cda8
+# %% ../../nbs/protocols/simulation.ipynb #bb733829
 def _layout(design: Design, runs: int) -> pd.DataFrame:
     """A row for each clip, with a neutral recording as each ladder's first."""
     levels = [range(runs), range(design.ladders), [np.nan, *design.settings]]
@@ -103,9 +103,8 @@ def simulate(knob: TrueKnob, design: Design, noise: Noise, runs: int = 1, seed: 
     )
 
     def drawn(covariance: Floats, shared_by: pd.Series | pd.Index) -> Floats:
-        return random.multivariate_normal(
-            np.zeros(len(SCORES)), covariance, len(rows) + runs * design.speakers
-        )[shared_by]
+        draws = random.multivariate_normal(np.zeros(len(SCORES)), covariance, shared_by.max() + 1)
+        return np.asarray(draws[shared_by])
 
     if knob.smooth:
         luck = drawn(noise.clip, rows["item"]) * np.nan_to_num(position)[:, None]
