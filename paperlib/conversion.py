@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'MANIFEST', 'SHARED', 'earlier_ladder', 'items_for', 'convert']
 
-# %% ../nbs/conversion.ipynb #b93b08ef
+# %% ../nbs/conversion.ipynb #38fc48f0
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,21 +34,22 @@ from paperlib.systems.render import (
 log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.csv"
+_MADE_FROM = ("weights", "converter", "source_fingerprint")
 SHARED = ("source", "neutral", "text", "neutral_text", "speaker", "language", "level")  # by an item's rows
 
-# %% ../nbs/conversion.ipynb #ef421ffd
+# %% ../nbs/conversion.ipynb #18e65191
 def earlier_ladder(out: Path | str) -> pd.DataFrame:
     """The ladder that earlier runs left in `out`. Any other `manifest.csv` is refused."""
     path = Path(out, MANIFEST)
     if not path.exists() and not path.is_symlink():
-        return pd.DataFrame(columns=[*COLUMNS, "error", "weights", "source_fingerprint"])
+        return pd.DataFrame(columns=[*COLUMNS, "error", *_MADE_FROM])
     try:
         ladder = read_ladder(path)
         if "error" not in ladder:
             raise PaperlibError(f"{path} is not from `paperlib convert`.")
     except PaperlibError as error:
         raise PaperlibError(f"{MANIFEST} would be overwritten; choose another folder. {error}") from None
-    return ladder.assign(**{name: "" for name in ("weights", "source_fingerprint") if name not in ladder})
+    return ladder.assign(**{name: "" for name in _MADE_FROM if name not in ladder})
 
 
 def _numbered(stem: str) -> Iterator[str]:
@@ -104,16 +105,22 @@ def items_for(audio: Iterable[Path | str], emotion: str, out: Path | str, **fact
     items = pd.DataFrame({"item": names, "source": sources, "emotion": emotion, **facts})
     return clean_items(_filled(items, earlier, ["item"], ["language"]))
 
-# %% ../nbs/conversion.ipynb #c5c92807
+# %% ../nbs/conversion.ipynb #a67d9fe1
 def _system_name(converter: Reference, earlier: pd.DataFrame, out: Path) -> str:
     own = re.compile(rf"({re.escape(converter.name)}(-\d+)?)?")
     if others := [system for system in earlier["system"].unique() if not own.fullmatch(system)]:
         raise PaperlibError(f"{out / MANIFEST} lists the clips of '{min(others)}'; choose another folder")
-    taken = set(earlier["system"][~earlier["weights"].isin(["", converter.digest])])
+    same = earlier["weights"].isin(["", converter.digest]) & earlier["converter"].isin(
+        ["", converter.signature]
+    )
+    taken = set(earlier["system"][~same])
     name = next(name for name in _numbered(converter.name) if name not in taken)
     if name != converter.name:
         log.warning(
-            "%s has clips of other weights, so these are the system '%s', in %s.", out, name, out / name
+            "%s has clips of other weights or code, so these are the system '%s', in %s.",
+            out,
+            name,
+            out / name,
         )
     return name
 
@@ -148,7 +155,7 @@ def _unrecorded_clips(earlier: pd.DataFrame, out: Path) -> set[Path]:
     clips = filter(Path.is_file, map(Path, rows["path"]))
     return {clip for clip in clips if clip.stat().st_mtime <= (out / MANIFEST).stat().st_mtime}
 
-# %% ../nbs/conversion.ipynb #8a82221b
+# %% ../nbs/conversion.ipynb #885c275e
 def convert(
     items: pd.DataFrame,
     out: Path | str,
@@ -164,6 +171,7 @@ def convert(
     items = items.assign(
         item=_named(zip(items["item"], items["source"], items["emotion"], strict=True), earlier),
         weights=converter.digest,
+        converter=converter.signature,
         source_fingerprint=items["source"].map(source_fingerprint),
     )
     alphas = [*alphas, *_outdated_alphas(items, earlier[earlier["system"] == system])]

@@ -220,6 +220,13 @@ def test_other_weights_are_another_system():
     assert len({path for (path,) in rows("path") if Path(path).exists()}) == 4
 
 
+def test_other_code_with_the_same_weights_is_another_system(monkeypatch):
+    assert main([*CONVERT, "-o", "out"]) == 0
+    monkeypatch.setattr("paperlib.systems.reference.CODE", -1)
+    assert main([*CONVERT, "-o", "out"]) == 0
+    assert set(rows("system")) == {("reference",), ("reference-2",)}
+
+
 def test_a_changed_recording_is_converted_again_at_every_alpha():
     assert main([*CONVERT, "-o", "out"]) == 0
     save("take.wav", voice(150))

@@ -187,6 +187,13 @@ def test_a_named_column_under_one_of_our_names_draws_no_notice(ladder, capsys):
     assert "rename it" not in capsys.readouterr().err and means("duration")["1"] == pytest.approx(3.15)
 
 
+def test_a_systems_manifest_brings_a_named_column_with_no_notice(ladder, capsys):
+    ladder.drop_duplicates("item")[["item", "emotion", "source"]].to_csv("items.csv", index=False)
+    flags = ["--system", "mine=manifest.csv", "--metric", "pesq:up"]
+    assert main(["evaluate", "items.csv", *EVALUATE[2:], *flags]) == 0
+    assert "rename it" not in capsys.readouterr().err and means("pesq")["1"] == pytest.approx(3.15)
+
+
 def test_a_smaller_run_leaves_a_larger_ones_results(ladder, capsys):
     both = pd.concat([ladder, ladder.assign(system="other")])
     write_ladder(both, "manifest.csv")

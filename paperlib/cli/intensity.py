@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['log', 'configure_evaluate', 'conclude', 'run_evaluate', 'configure_report', 'run_report']
 
-# %% ../../nbs/cli/intensity.ipynb #25e57594
+# %% ../../nbs/cli/intensity.ipynb #fda76da6
 import argparse
 import logging
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from ..protocols.own import check_own_columns, declare_own
 from ..rulers.profiles import make_rulers, signatures
 from ..settings import BUILTIN_SYSTEMS, Settings, parse_list
 from ..systems.outputs import ladders_for
+from ..systems.render import item_facts
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ def _system(entry: str, settings: Settings) -> tuple[str, str, Path]:
         raise PaperlibError(f"{entry!r} is no system. Write NAME=SPEC, or one of: {', '.join(known)}.")
     return entry[:equals], entry[equals + 1 :], Path.cwd()
 
-# %% ../../nbs/cli/intensity.ipynb #1a0247d0
+# %% ../../nbs/cli/intensity.ipynb #86e9e17e
 def _test_items(path: Path) -> pd.DataFrame:
     items = read_items(path)
     held_out = items[~items["split"].isin(["train", "evaluation"])]
@@ -107,8 +109,9 @@ def _ladder(args: argparse.Namespace, settings: Settings) -> pd.DataFrame:
         raise PaperlibError(f"To mix systems from settings.ini with others, run this in {settings.root}.")
     choices = {"fresh": args.fresh, "levels": settings.levels, "workers": args.workers}
     systems = dict(zip(names, specs, strict=True))
-    items = first_items(_test_items(args.manifest), args.limit)
+    items = item_facts(first_items(_test_items(args.manifest), args.limit))
     refuse_smaller_run(args.out, systems=len(systems), items=(items["emotion"] != "neutral").sum())
+    declare_own(replace(settings, metrics={}))  # or a system's manifest would lose those columns
     return ladders_for(systems, items, settings.alphas, args.tier, root, **choices)
 
 # %% ../../nbs/cli/intensity.ipynb #42c664bd

@@ -104,7 +104,7 @@ def _is_settled(known: Mapping[Key, Outcome], key: Key) -> bool:
     """A ruler that broke may work next time, so that outcome is not final."""
     return key in known and not (isinstance(outcome := known[key], ClipError) and outcome.kind == "failed")
 
-# %% ../../nbs/scoring/engine.ipynb #fbafb5fd
+# %% ../../nbs/scoring/engine.ipynb #36ae538f
 @dataclass
 class Engine:
     """Measures clips. `fresh` ignores what is cached; `ray` is a cluster's address, or `local`."""
@@ -120,6 +120,8 @@ class Engine:
         """Each row's outcomes by column, in order. A row has `path`, and the rulers' contexts."""
         self._signatures = [cache_key(ruler) for ruler in self.rulers]
         self._again = {index for index, ruler in enumerate(self.rulers) if runs_again(ruler)}
+        for index in sorted(self._again):
+            log.info("%s states no version, so it measures every clip again.", self.rulers[index].column)
         self._unfiled: dict[tuple[str, Task], Outcome] = {}  # what those rulers gave, by digest and task
         files = ["path", *{SOURCE} & {ruler.context for ruler in self.rulers}]
         paths = dict.fromkeys(row[name] for name in files for row in rows if row[name] or name == "path")

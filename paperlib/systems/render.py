@@ -199,7 +199,7 @@ class ClipFolder:
                         shutil.copyfile(cached, scratch)
         return ladder.assign(path=list(map(str, self.paths)))
 
-# %% ../../nbs/systems/render.ipynb #e76d0c2a
+# %% ../../nbs/systems/render.ipynb #e6602987
 def render(
     system: System,
     items: pd.DataFrame,
@@ -223,7 +223,7 @@ def render(
     clips = ClipFolder(system, ladder, Path(folder)) if folder else None
     signature = system.signature
     if runs_again(system):
-        log.info("%s states no version, so all its clips are made again.", system.name)
+        log.info("%s states no version, such as module:function@v1, so it runs again.", system.name)
     ladder = _with_clips(system, ladder, workers, fresh)
     errors = dict(ladder[ladder["error"] != ""][["item", "error"]].to_numpy())
     if failed := [f"{item} ({error})" for item, error in sorted(errors.items())]:
