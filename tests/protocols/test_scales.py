@@ -216,3 +216,19 @@ def test_emotion_accuracy_covers_what_its_own_ruler_knows():
     figures = Figures(scores.assign(heard="surprise"), rulers={"heard": "other|emotions:sad,surprise"})
     assert figures("emotion_accuracy")["1"] == 0.5 and figures("reach", "n") == {"": 1}
     assert "No evidence (for surprise): 1 item, excluded from Reach, Specificity" in figures.notices
+
+
+@pytest.mark.parametrize(
+    ("text", "transcript", "named"),
+    [
+        ("Good morning. 今天天气很好。", "Good morning.", True),
+        ("Good morning. 今天天气很好。", "今天天气很好", True),
+        ("Доброе утро, my dear friend", "Доброе утро", True),
+        ("Good morning. 今天天气很好。", "Good morning 今天天气很好", False),
+        ("我买了一个 USB 接口", "我买了一个接口", False),
+        ("Déjà vu at the café", "Deja vu", False),
+    ],
+)
+def test_a_transcript_that_lacks_one_of_its_texts_scripts_is_named(text, transcript, named):
+    said = knob("a", (0, 1), items=2).assign(text=text, transcript=transcript)
+    assert ("don't trust their CER" in Figures(said).notices) == named
