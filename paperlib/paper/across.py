@@ -84,14 +84,16 @@ def runaway_notes(tiers: Sequence[TierResults]) -> list[str]:
         for system, own in select(results.summary, ["runaway"]).groupby("system", sort=False)
     ]
 
-# %% ../../nbs/paper/across.ipynb #25a02c07
+# %% ../../nbs/paper/across.ipynb #da5d5f55
 def caveats(tiers: Sequence[TierResults], by: str | None = None) -> list[str]:
     """What the tiers' tables, whole or `by` a column, say of rankers and losses; and what is unmeasured."""
     notes = []
     for results in (results for results in tiers if results.measured):
         own = list(tier_tables.caveats(results.summary, select(results.summary, ["eit"], by=by)))
         if losers := [system for system in results.systems if results.rulers(system, "eit_lost_wrong")]:
-            own.append(f"{listed(losers)} lost items. The tier's own EIT table also counts them wrong.")
+            own.append(
+                f"{listed(losers)} failed on some items. The tier's own EIT table also counts them wrong."
+            )
         notes += [f"{results.tier.title}: {note}" for note in own]
     if absent := [results.tier for results in tiers if not results.measured]:
         corpora = listed(CORPORA[tier.corpus].title if tier.corpus else tier.name for tier in absent)

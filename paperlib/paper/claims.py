@@ -128,7 +128,7 @@ class Check:
 
 CHECKS: dict[Check, Inequalities] = {}
 
-# %% ../../nbs/paper/claims.ipynb #eacd028d
+# %% ../../nbs/paper/claims.ipynb #b30bd060
 @Check(
     "1",
     "RA rises",
@@ -145,12 +145,12 @@ def ra_rises(case: Case) -> list[Inequality]:
     "2",
     "EIT above chance",
     "ra",
-    f"Each of the three EIT figures exceeds {CHANCE}, also with lost items counted wrong.",
+    f"Each of the three EIT figures exceeds {CHANCE}, also with failed items counted wrong.",
 )
 def eit_above_chance(case: Case) -> list[Inequality]:
     forms = {"eit": "EIT({})"}
     if case.ruler in case.results.rulers(case.system, "eit_lost_wrong"):
-        forms["eit_lost_wrong"] = "EIT({}), lost counted wrong,"
+        forms["eit_lost_wrong"] = "EIT({}), failed counted wrong,"
     return [
         Inequality(form.format(pair), case.figure(metric, pair), CHANCE)
         for metric, form in forms.items()

@@ -434,12 +434,12 @@ def on_weakest_emotion(results: TierResults, system: str) -> list[Sentence]:
     opening = "On {tier}, the emotion with the lowest EIT for `{system}` is"
     return joined(sentence(opening, about, tier=results.tier.name, system=system), clauses)
 
-# %% ../../nbs/paper/results.ipynb #159353a4
+# %% ../../nbs/paper/results.ipynb #aef4b33e
 def _on_losses(results: TierResults, system: str) -> Iterator[Sentence]:
     for ranker in results.rulers(system, "eit_lost_wrong"):
         eit = results.figure(system, "eit_lost_wrong", ranker, results.widest_pair(system))
         yield sentence(
-            "For `{system}`, {ranker} leaves out {lost} of the items, for a lost clip; with those counted "
+            "For `{system}`, {ranker} leaves out {lost} of the items, for a failed clip; with those counted "
             "wrong, it gives {eit}.",
             f"{results.tier.id} {system} {ranker} all",
             ranker=ranker,

@@ -191,7 +191,7 @@ def observations(rows: pd.DataFrame, value: ArrayLike) -> pd.DataFrame:
         kept.loc[pool.index, "weight"] = pool["stands_for"] / sharing
     return kept
 
-# %% ../../nbs/protocols/curves.ipynb #feb0e35f
+# %% ../../nbs/protocols/curves.ipynb #6d285457
 @dataclass(frozen=True)
 class Ladders:
     """Some systems' outputs, ladder by ladder. A failed clip is there, with no scores."""
@@ -239,7 +239,7 @@ class Ladders:
         return matrix
 
     def have(self, alphas: Sequence[float]) -> np.ndarray:
-        """For each ladder, whether it has a clip, even a lost one, at all these alphas. With none: at two."""
+        """For each ladder, whether it lists a clip at all these alphas. With none given: at any two."""
         present = np.bincount(self.number, self.outputs["at"].isin([f"{alpha:g}" for alpha in alphas]))
         return np.asarray(present == len(alphas) if alphas else np.bincount(self.number) > 1)
 

@@ -222,7 +222,7 @@ declare(_ranked("ra", "RA", observe=_ra, tolerance=0.02, main=True, absent=_NO_R
 declare(_ranked("ra_norm", "Normalised RA", per="slice", curve="ra", main=True))
 declare(_ranked("anchor_span", "Anchor span", per="slice", absent=_NO_SPAN))
 
-# %% ../../nbs/protocols/metrics.ipynb #f5350b5d
+# %% ../../nbs/protocols/metrics.ipynb #1869e8fb
 def _eit(ladders: Ladders) -> pd.DataFrame:
     if not (scale := ladders.scale).eit:
         return pd.DataFrame()
@@ -239,7 +239,7 @@ def _eit_lost_wrong(ladders: Ladders) -> pd.DataFrame:
 _NO_EIT = "EIT is left out: it needs items scored at alphas {alphas}; choose others with --eit."
 _order = partial(_ranked, per="ladder", share=True, better="higher")
 declare(_order("eit", "EIT", value=_eit, alphas=lambda s: s.eit, absent=_NO_EIT))
-declare(_order("eit_lost_wrong", "EIT, lost counted wrong", value=_eit_lost_wrong, alphas=lambda s: s.eit))
+declare(_order("eit_lost_wrong", "EIT, failed counted wrong", value=_eit_lost_wrong, alphas=lambda s: s.eit))
 
 # %% ../../nbs/protocols/metrics.ipynb #25f091e7
 def _bws(ladders: Ladders) -> pd.DataFrame:

@@ -80,7 +80,7 @@ def _usual(ladders: Sequence[Grid]) -> Grid:
     commonest = max(designs, key=lambda grid: (designs[grid], len(grid), grid))
     return commonest if 2 * designs[commonest] >= len(ladders) else ()
 
-# %% ../../nbs/protocols/scales.ipynb #969bf072
+# %% ../../nbs/protocols/scales.ipynb #dd2162b0
 NEAR = 0.01
 
 
@@ -93,15 +93,16 @@ def _same_positions(ours: Sequence[float], theirs: Sequence[float]) -> list[tupl
     return [(own, other) for own, other in np.argwhere(same).tolist()]
 
 
-def _shared(own: Grid, grids: Iterable[Grid]) -> Grid:
-    """The settings of `own` at whose position each of the grids has one too."""
-    ours, shared = [_position(alpha, own) for alpha in own], set(own)
+def _most_shared(own: Grid, grids: Iterable[Grid]) -> Grid:
+    """The ends of `own`, and the settings between them whose position the most grids have."""
+    ours, sharers = [_position(alpha, own) for alpha in own], np.zeros(len(own))
     for grid in grids:
         theirs = [_position(alpha, grid) for alpha in grid]
-        shared &= {own[index] for index, _ in _same_positions(ours, theirs)}
-    return _printed(shared)
+        sharers[[index for index, _ in _same_positions(ours, theirs)]] += 1
+    between = [own[index] for index in range(1, len(own) - 1) if sharers[index] == sharers[1:-1].max()]
+    return (own[0], *between, own[-1])
 
-# %% ../../nbs/protocols/scales.ipynb #39e146d9
+# %% ../../nbs/protocols/scales.ipynb #acb02fe0
 def asked_for(settings: Settings, figure: str) -> bool:
     """Whether the alphas of `eit` or `bws` are the user's choice, and not the defaults or just the levels."""
     levels = tuple(range(1, len(settings.levels) + 1))
@@ -118,8 +119,7 @@ def _settings_for(figure: str, own: Grid, knobs: set[Grid], settings: Settings) 
         return wanted
     if len(own) < 3:
         return ()
-    shared = _shared(own, [grid for grid in knobs if len(grid) > 2])
-    choices = shared if len(shared) > 2 else own
+    choices = _most_shared(own, knobs)
     steps = np.linspace(0, len(choices) - 1, min(len(wanted), len(choices)))
     return tuple(choices[int(np.ceil(step - 0.5))] for step in steps)
 
@@ -177,11 +177,13 @@ def one_scale(scales: Iterable[Scale]) -> bool:
     """Whether all of these that have a range have the same settings, so that they can share an axis."""
     return len({scale.usual or scale.rungs for scale in scales if len(scale.rungs) > 1}) < 2
 
-# %% ../../nbs/protocols/scales.ipynb #08823844
+# %% ../../nbs/protocols/scales.ipynb #057c3aa2
 def compared_settings(own: Scale, other: Scale) -> list[tuple[str, str]]:
     """The pairs of places, as `at` prints them, at which two systems' clips are compared."""
     if not (own.rungs and other.rungs):
         return list(product(own.places, other.places))
+    if own.rungs == other.rungs and own.usual == other.usual:
+        return [(place, place) for place in own.places]
     ours, theirs = ([scale.position(alpha) for alpha in scale.rungs] for scale in (own, other))
     same = _same_positions(ours, theirs) if min(len(ours), len(theirs)) > 1 else []
     pairs = [(own.places[index], other.places[other_index]) for index, other_index in same]

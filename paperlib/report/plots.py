@@ -135,7 +135,7 @@ def level_line(axes: Axes, rows: pd.DataFrame, look: dict[str, Any], shade: floa
     if high > low:
         axes.axhspan(low, high, color=look["color"], alpha=shade, linewidth=0)
 
-# %% ../../nbs/report/plots.ipynb #f01a6efc
+# %% ../../nbs/report/plots.ipynb #eb7b951a
 def _ranges(summary: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
     """Each knob's name with the ends of its range. Empty if the systems share a scale."""
     rungs = {} if on_one_scale(summary) else rungs_of(rows[rows["alpha"].notna()])
@@ -143,7 +143,7 @@ def _ranges(summary: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _curves(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, ranges: dict[str, str]) -> None:
-    """A line for each system. An alpha that stands apart from the curve is a dot beside it."""
+    """A line for each system. An alpha that is averaged over other items is a dot beside it."""
     for label, own in rows[rows["output"]].groupby("label", sort=False):
         own, look = own.sort_values("alpha"), _look(summary, own)
         if (own["at"] == NO_KNOB).all():
@@ -216,7 +216,7 @@ def metric_figure(summary: pd.DataFrame, metrics: Sequence[str] = (), slice: str
         axes.use_sticky_edges = False
     return with_legend(figure)
 
-# %% ../../nbs/report/plots.ipynb #b092c04d
+# %% ../../nbs/report/plots.ipynb #bca37653
 def _between_anchors(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, ranges: dict[str, str]) -> None:
     _curves(axes, summary, rows, ranges)
     _anchors(axes, summary, rows.sort_values("n", ascending=False, kind="stable").drop_duplicates("at"))
@@ -224,9 +224,9 @@ def _between_anchors(axes: Axes, summary: pd.DataFrame, rows: pd.DataFrame, rang
 
 
 def _how_drawn(rows: pd.DataFrame, ranges: dict[str, str]) -> str:
-    """The end of a caption: the bands, and the rungs behind positions."""
+    """The end of a caption: the bands, and the settings behind positions."""
     rungs = "; ".join(f"{', '.join(names)} for {label}" for label, names in rungs_of(rows).items())
-    positions = f" Position runs over each system's own range, with markers at its rungs: {rungs}."
+    positions = f" Position runs over each system's own range, with markers at its settings: {rungs}."
     return "Bands are 95% intervals." + positions * bool(ranges)
 
 

@@ -114,7 +114,7 @@ def for_each(facts: pd.Series) -> str:
         return str(facts.iloc[0])
     return "; ".join(f"{fact} for {', '.join(own.index)}" for fact, own in facts.groupby(facts, sort=False))
 
-# %% ../../nbs/report/tier_tables.ipynb #961f736f
+# %% ../../nbs/report/tier_tables.ipynb #60369022
 def on_one_scale(summary: pd.DataFrame) -> bool:
     """Whether the measured systems' own alphas can share an axis."""
     rungs = summary.reindex(columns=["system", "at", "position"]).dropna().drop_duplicates()
@@ -127,7 +127,7 @@ def rung_names(rows: pd.DataFrame) -> pd.Series:
 
 
 def rungs_of(rows: pd.DataFrame) -> dict[str, list[str]]:
-    """Each system's rungs among rows from `select`, lowest first: those of curves, or of EIT's pairs."""
+    """Each system's settings among rows from `select`, lowest first: those of curves, or of EIT's pairs."""
     rows = rows[rows["alpha"].notna() | (rows["metric"] == "eit")].sort_values("order", kind="stable")
     rows = rows.drop_duplicates(["label", "at"])
     ends = rung_names(rows).str.split("<")
@@ -268,7 +268,7 @@ def notes_for(summary: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
     notes = [*interval_note(rows["over"]), *same, *([source] if len(reported) else [])]
     return [*notes, *curve_notes(summary, rows), *caveats(summary, rows)]
 
-# %% ../../nbs/report/tier_tables.ipynb #1b65182e
+# %% ../../nbs/report/tier_tables.ipynb #46232c59
 def _cells(rows: pd.DataFrame) -> list[Cell]:
     figures = rows[["value", "low", "high", "metric", "marks"]].assign(bold=rows.get("bold", False))
     return [
@@ -306,9 +306,9 @@ def _heading(rows: pd.DataFrame) -> pd.Series:
 
 
 def _with_rungs(rows: pd.DataFrame, lines: Mapping[str, str]) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The rows and lines of a grid that names each system's own rungs."""
+    """The rows and lines of a grid that names each system's own settings."""
     rungs = {label: ", ".join(names) for label, names in rungs_of(rows).items()}
-    return rows.assign(rungs=rows["label"].map(rungs).fillna(NO_VALUE)), {**lines, "rungs": "Rungs (α)"}
+    return rows.assign(rungs=rows["label"].map(rungs).fillna(NO_VALUE)), {**lines, "rungs": "Settings (α)"}
 
 
 def _by_order(
@@ -370,7 +370,7 @@ def ladder_table(summary: pd.DataFrame, system: str, slice: str = ALL) -> Table:
         ],
     )
 
-# %% ../../nbs/report/tier_tables.ipynb #9bbd8550
+# %% ../../nbs/report/tier_tables.ipynb #3df7bb30
 EIT_PAIRS = ("Weak < medium", "Medium < strong", "Weak < strong")
 _OF_WHOLE_LADDERS = {
     "ordered": "Ordered is that share over all pairs of alphas.",
@@ -379,19 +379,19 @@ _OF_WHOLE_LADDERS = {
 
 
 def eit_pairs(rows: pd.DataFrame) -> pd.Series:
-    """The name of each EIT row's pair: its `place`, or its role if the systems took different rungs."""
+    """The name of each EIT row's pair: its `place`, or its role if the systems took different settings."""
     if rows["place"].nunique() <= len(EIT_PAIRS):
         return rows["place"]
     return rows.groupby(["label", "slice", "metric", "ruler"]).cumcount().map(EIT_PAIRS.__getitem__)
 
 
 def eit_table(summary: pd.DataFrame, slice: str = ALL, by: str | None = None) -> Table:
-    """EIT's three pairs and the figures of order; where items were lost, EIT with them counted wrong too."""
+    """EIT's three pairs and the figures of order; where items failed, EIT with them counted wrong too."""
     rows = in_turn(
         select(summary, ["eit", "eit_lost_wrong", *_OF_WHOLE_LADDERS], slice, by), "label", "ruler"
     )
     lost, pairs = rows["metric"] == "eit_lost_wrong", eit_pairs(rows[rows["at"] != ""])
-    lines = _ranker_lines(by) | ({"items": "Lost items"} if lost.any() else {})
+    lines = _ranker_lines(by) | ({"items": "Failed items"} if lost.any() else {})
     rows = rows.assign(items=lost.map({True: "counted wrong", False: "left out"}))
     if pairs.isin(EIT_PAIRS).any():
         rows, lines = _with_rungs(rows, lines)
@@ -411,7 +411,7 @@ def bws_table(summary: pd.DataFrame, slice: str = ALL, by: str | None = None) ->
     if len({tuple(rungs) for rungs in rungs_of(rows).values()}) > 1:
         order = rows.groupby("label")["alpha"].rank("dense")
         order = order.mask(order == order.groupby(rows["label"]).transform("max"), np.inf)
-        header = order.map({1: "Lowest", np.inf: "Highest"}).fillna(order.map("Rung {:g}".format))
+        header = order.map({1: "Lowest", np.inf: "Highest"}).fillna(order.map("Setting {:g}".format))
         rows, lines = _with_rungs(rows, lines)
     caption = (
         "An item's highest RA gets +1 and its lowest −1, so a perfect knob gives −1 and +1 at the ends and 0 "
@@ -560,7 +560,7 @@ def acoustic_table(summary: pd.DataFrame, by: str | None = None) -> Table:
     title = "Acoustics" + f", by {by}" * bool(by)
     return Table("acoustics", title, _headlines(rows, by), notes=notes_for(summary, rows))
 
-# %% ../../nbs/report/tier_tables.ipynb #4cc47aba
+# %% ../../nbs/report/tier_tables.ipynb #ec8def0b
 def failure_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
     """Counts of failed clips by kind, and of degenerate ones by ranker, among outputs and real recordings."""
     rows = select(
@@ -577,9 +577,9 @@ def failure_table(summary: pd.DataFrame, slice: str = ALL) -> Table:
     counts = counts[kinds].fillna(0).assign(n=totals).astype(int).rename_axis(["System", "Clips"])
     caption = (
         "Clips that failed, then those by kind. Degenerate clips lie outside a ranker's "
-        "usual range, and are lost only if the settings drop them."
+        "usual range, and are excluded only if the settings drop them."
     )
-    return Table("failures", "Lost clips", counts.reset_index().rename_axis(columns=None), caption)
+    return Table("failures", "Failed clips", counts.reset_index().rename_axis(columns=None), caption)
 
 
 def degenerate_table(files: Sequence[Clips]) -> Table:
@@ -624,12 +624,12 @@ def paired_table(differences: pd.DataFrame, summary: pd.DataFrame | None = None)
             "At": compared_at(differences),
             "Difference": pd.Series(_cells(rows), differences.index, object),
             "n": differences["n"],
-            "Lost": differences["lost"],
-            "Lost by the other": differences["other_lost"],
+            "Failed": differences["lost"],
+            "Failed in the other": differences["other_lost"],
         }
     )
     caption = (
-        "The system minus the other, on the items for which both have the figure. Lost counts the items "
+        "The system minus the other, on the items for which both have the figure. Failed counts the items "
         "for which a side has none, though it listed their clips."
     )
     return Table("paired", "Paired differences", frame, caption, notes)

@@ -184,7 +184,7 @@ def test_the_summary_sets_apart_what_is_new(tiers):
     assert list(table.frame.iloc[-1][["System", "Test set"]]) == ["not measured", "T2 IEMOCAP"]
     notes = " ".join(table.notes)
     assert "RAVDESS: ra_neural is not shown to beat chance on the real recordings' levels for: sad." in notes
-    assert "loses_most lost items" in notes and "the audio of IEMOCAP" in notes
+    assert "loses_most failed on some items" in notes and "the audio of IEMOCAP" in notes
 
 
 def test_cross_tier_tables_hold_the_controls_and_the_study(tiers):

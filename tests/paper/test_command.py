@@ -74,7 +74,7 @@ def test_a_failed_clip_is_counted_and_fails_the_command_once_the_paper_is_writte
         "5",
         "2",
     ]  # outputs, anchors
-    assert set(table(root, "esd_en_eit")["Lost items"]) >= {"counted wrong", "left out"}
+    assert set(table(root, "esd_en_eit")["Failed items"]) >= {"counted wrong", "left out"}
 
 
 def test_esd_is_reported_by_language_with_its_counts_beside_the_study(built):
@@ -219,7 +219,7 @@ def test_a_changed_parameter_changes_the_draft_and_not_the_paper(root):
     parameters = {"emotions": ["sad"], "systems": ["identity"], "changes": {"eit": [0, 0.5, 1]}}
     run_here("t2_iemocap", root, parameters)
     rows = table(root / "build" / "parts" / "iemocap", "iemocap_eit").query("Ranker != 'ra_esd'")
-    lines = set(rows[["System", "n", "Rungs (α)", "Weak < strong"]].itertuples(False, None))
+    lines = set(rows[["System", "n", "Settings (α)", "Weak < strong"]].itertuples(False, None))
     assert lines == {("identity", "4", "0, 0.5, 1", "0.5000")}
     assert tracked(root) == before
 

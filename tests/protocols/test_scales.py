@@ -96,6 +96,12 @@ def test_the_main_tables_setting(grids, at, headlines):
     assert " ".join(scale.headline for scale in scales_of(outputs, Settings(at=at)).values()) == headlines
 
 
+def test_a_third_scale_does_not_part_two_that_share_their_middle():
+    grids = {"six": (0, 1, 2, 5, 9, 10), "three": (1, 2, 3), "four": (1, 2, 3, 4)}
+    scales = scales_of(pd.concat(knob(name, grid) for name, grid in grids.items()))
+    assert [scale.eit for scale in scales.values()] == [(0, 5, 10), (1, 2, 3), (1, 2, 4)]
+
+
 def test_one_stray_clip_does_not_change_a_scale():
     scale = scales_of(pd.concat([knob("a", GRID, items=11), knob("a", (9,), items=1)]))["a"]
     assert (scale.eit, scale.headline, scale.position(1.5)) == ((0.5, 0.75, 1), "1", 1)

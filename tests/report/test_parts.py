@@ -124,7 +124,7 @@ def test_an_alpha_that_stands_apart_is_not_joined_to_the_curve():
     summary = Figures(one, other).summary
     line, dots = tier_figures.metric_figure(summary, ["ra"]).axes[0].lines
     assert (list(line.get_xdata()), list(dots.get_xdata()), dots.get_linestyle()) == ([0, 2], [1, 3], "None")
-    assert "Means at 1, 3 are over other items" in " ".join(tier_tables.ladder_table(summary, "system").notes)
+    assert "Means at 1 and 3 are over other items" in " ".join(tier_tables.ladder_table(summary, "system").notes)
 
 
 def test_every_degenerate_clip_is_named_in_the_tables_csv(tmp_path):

@@ -203,7 +203,7 @@ def test_every_block_of_a_split_table_names_its_lines(three):
 def test_tables_name_each_systems_rungs(three):
     summary = three[1]
     eit, bws = tier_tables.eit_table(summary), tier_tables.bws_table(summary)
-    assert column(eit, "Rungs (α)") == {"five": "1, 3, 5", "tenths": "0.1, 0.5, 0.9"}
+    assert column(eit, "Settings (α)") == {"five": "1, 3, 5", "tenths": "0.1, 0.5, 0.9"}
     assert [cell.value for cell in eit.frame["Weak < strong"]] == [1, 1]
     assert [cell.value for cell in bws.frame["Lowest"]] == [-1, -1] and column(bws, "Highest")[
         "tenths"
