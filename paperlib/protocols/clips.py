@@ -265,7 +265,7 @@ def _identities(scores: pd.DataFrame, scales: Iterable[Scale]) -> pd.DataFrame:
         }
     )
 
-# %% ../../nbs/protocols/clips.ipynb #3db25f8d
+# %% ../../nbs/protocols/clips.ipynb #c9152454
 def _with_anchors(outputs: pd.DataFrame, anchors: pd.DataFrame) -> pd.DataFrame:
     of_ladder = ["ladder", "system", "speaker", "emotion", "set", "rank"]
     ladders = outputs.drop_duplicates("ladder")[["item", *of_ladder]]
@@ -286,7 +286,7 @@ def prepare(
     if not (scores["role"] == OUTPUT).any():
         raise PaperlibError("the scores hold no system's clips: at least one row needs the role `output`")
     rulers = name_rulers([scores])[0] if rulers is None else rulers
-    plain = pd.DataFrame(scores)  # no `attrs`: pandas copies them at every step
+    plain = pd.DataFrame(scores).reset_index(drop=True)  # no `attrs`: pandas copies them at every step
     every = pd.concat(
         each.loc[each["role"] == OUTPUT, ["system", "item", "alpha"]] for each in (plain, *peers)
     )
