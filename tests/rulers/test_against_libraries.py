@@ -41,7 +41,7 @@ def test_distill_mos_is_the_librarys(name):
 def test_ge2e_is_resemblyzers():
     from resemblyzer import VoiceEncoder, preprocess_wav
 
-    (ruler := GE2E()).load("cpu")
+    (ruler := GE2E(prepare=False)).load("cpu")
     library = VoiceEncoder("cpu", verbose=False)
     for name, wave in (SOUNDS | {"over 32 parts": np.tile(voice(), 30)}).items():
         assert np.array_equal(without_pauses(wave), speech := preprocess_wav(wave)), name

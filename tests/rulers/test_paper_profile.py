@@ -114,12 +114,16 @@ def test_utmos(tmp_path, monkeypatch):
         loaded(Utmos(prepare=False), tmp_path),
         UTMOSScoreTorch(str(tmp_path / "utmos_state_dict.pt")),
     )
-    assert ruler.measure(buzz(120), "") == pytest.approx(library.score(torch.tensor(buzz(120).as_recorded.wave)).item())
+    assert ruler.measure(buzz(120), "") == pytest.approx(
+        library.score(torch.tensor(buzz(120).as_recorded.wave)).item()
+    )
     assert ruler.measure(buzz(120), "") != ruler.measure(buzz(300), "")
     with pytest.raises(ClipError, match="too long"):
         ruler.measure(buzz(120, 121 * 16_000), "")
     ruler.prepare = True
-    assert ruler.measure(Clip(np.pad(buzz(120).wave, 8000)), "") == pytest.approx(ruler.measure(buzz(120), ""), abs=1e-4)
+    assert ruler.measure(Clip(np.pad(buzz(120).wave, 8000)), "") == pytest.approx(
+        ruler.measure(buzz(120), ""), abs=1e-4
+    )
     assert_refuses_other_keys(Utmos(), tmp_path / "utmos_state_dict.pt")
 
 

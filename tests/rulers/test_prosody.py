@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import soxr
 from helpers.voices import voice
+from scipy import signal
 
 from paperlib.audio import RATE, load
 from paperlib.rulers.base import Clip
@@ -82,3 +83,38 @@ def test_real_speech_resampled_by_three_semitones(corpora):
         errors.append((moved["pitch"] - plain["pitch"] - shift, stretch - 1))
     assert ((np.abs(errors) < [0.4, 0.048]).mean(axis=0) >= 0.8).all()
     assert (np.abs(np.median(errors, axis=0)) < [0.1, 0.01]).all()
+
+
+def telephone(wave):
+    hertz = np.fft.rfftfreq(len(wave), 1 / RATE)
+    return np.fft.irfft(np.fft.rfft(wave) * ((hertz > 300) & (hertz < 3400)), len(wave))
+
+
+@pytest.mark.parametrize(("hertz", "pitch"), [(85, None), (130, None), (220, None), (440, 36)])
+def test_a_voice_has_a_pitch_on_the_telephone_only_if_its_fundamental_passes(hertz, pitch):
+    assert read(telephone(voice(hertz)))["pitch"] == pytest.approx(pitch, abs=0.5)
+
+
+@pytest.mark.parametrize("actor", ["05", "06", "07"])
+def test_real_speech_on_the_telephone_has_its_own_pitch_or_none(corpora, actor):
+    wave = load(next((corpora / "RAVDESS").rglob(f"03-01-01-01-01-01-{actor}.*")))
+    gentle = signal.sosfilt(signal.butter(4, [300, 3400], "bandpass", fs=RATE, output="sos"), wave)
+    for filtered in (telephone(wave), gentle):
+        assert read(filtered)["pitch"] in (None, pytest.approx(read(wave)["pitch"], abs=1))
+
+
+def test_noise_as_loud_as_the_speech_is_no_part_of_the_duration():
+    wave = np.pad(speech := voice(seconds=1), RATE)
+    noisy = wave + hiss(len(wave), speech.std())
+    assert read(noisy)["duration"] == pytest.approx(read(wave)["duration"], abs=0.15)
+
+
+def test_a_held_note_is_not_taken_for_noise():
+    assert read(np.pad(np.arange(3 * RATE) * 200 / RATE % 1 - 0.5, 8000))["duration"] == pytest.approx(
+        3, abs=0.1
+    )
+
+
+def test_the_room_around_a_quiet_recording_is_no_part_of_its_duration(corpora):
+    wave = load(next((corpora / "CREMA-D").rglob("1075_IWL_SAD_XX.*")))
+    assert len(wave) > 2.6 * RATE and 1.1 < read(wave)["duration"] < 1.6
