@@ -87,9 +87,7 @@ def test_a_tables_csv_holds_numbers(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(
-    ("step", "words"), [(1, "raises the intensity"), (0, "is not shown to raise"), (-1, "runs backwards")]
-)
+@pytest.mark.parametrize(("step", "words"), [(1, ">rises<"), (0, ">flat<"), (-1, ">reversed<")])
 def test_the_page_opens_with_the_deciding_rankers_verdict(step, words):
     scores = ladders((0, 1), **{item: [0, step] for item in "abcdefgh"})
     scores = scores.assign(
@@ -124,7 +122,9 @@ def test_an_alpha_that_stands_apart_is_not_joined_to_the_curve():
     summary = Figures(one, other).summary
     line, dots = tier_figures.metric_figure(summary, ["ra"]).axes[0].lines
     assert (list(line.get_xdata()), list(dots.get_xdata()), dots.get_linestyle()) == ([0, 2], [1, 3], "None")
-    assert "Means at 1 and 3 are over other items" in " ".join(tier_tables.ladder_table(summary, "system").notes)
+    assert "Means at 1 and 3 are over other items" in " ".join(
+        tier_tables.ladder_table(summary, "system").notes
+    )
 
 
 def test_every_degenerate_clip_is_named_in_the_tables_csv(tmp_path):
