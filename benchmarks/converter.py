@@ -25,6 +25,7 @@ from paperlib.study.tiers import copy_at_hand, listed_items
 from paperlib.systems.reference import Reference
 from paperlib.systems.training import (
     TEMPO,
+    Model,
     align,
     compare,
     displacement_of,
@@ -70,17 +71,22 @@ def features_of(wave: Wave) -> VoiceFeatures:
     return VoiceFeatures.of(analyse(stored(wave)))
 
 
-def distances(ours: VoiceFeatures, neutral: VoiceFeatures) -> dict[str, float]:
-    """How far a clip lies from the real neutral recording. The spectral distance leaves level out."""
+def distances(ours: VoiceFeatures, neutral: VoiceFeatures, model: Model) -> dict[str, float]:
+    """How far a clip lies from the real neutral recording. The spectral distance leaves level out.
+
+    `emotion left` is how much of the emotion's mean training displacement lies between the two.
+    """
+    traits = compare(ours, neutral).traits
     theirs, matches = align(neutral, ours)
     vowels = neutral.core[theirs]
     tonal = neutral.tonal[theirs] & ours.tonal[matches]
     spectral = cepstrum(ours.bands[matches] - neutral.bands[theirs], 14)[vowels]
     return {
         "pitch (st)": np.abs(ours.pitch[matches] - neutral.pitch[theirs])[tonal].mean(),
-        "tempo (%)": 100 * abs(compare(ours, neutral).traits[TEMPO][0]),
+        "tempo (%)": 100 * abs(traits[TEMPO][0]),
         "level (dB)": abs(spectral[:, 0].mean()),
         "spectrum (dB)": np.linalg.norm(spectral[:, 1:], axis=1).mean(),
+        "emotion left": float(strength(traits, model.mean, model.scale)),
     }
 
 
@@ -112,7 +118,10 @@ def measure(converter: Reference, sample: pd.DataFrame, perturbed: int) -> tuple
         clips = {f"alpha {at}": ladder[ALPHAS.index(at)] for at in (1, 0)}
         if row.emotion == "sad":
             clips["alpha 0, one kind"] = features_of(one_kind.convert(wave, "sad", [0])[0])
-        far += [{"emotion": row.group, "clip": at, **distances(clip, neutral)} for at, clip in clips.items()]
+        far += [
+            {"emotion": row.group, "clip": at, **distances(clip, neutral, converter.model_for(row.emotion))}
+            for at, clip in clips.items()
+        ]
         if row.place < perturbed:
             cases = {name: (change(wave), row.emotion) for name, change in PERTURBATIONS.items()}
             for name, case in (cases | {"pooled model": (wave, "untrained")}).items():
@@ -167,6 +176,7 @@ def main() -> int:
     checks = {
         "raised pitch comes nearer to neutral": (pitch["alpha 0"] < pitch["alpha 1"]).all(),
         "level comes nearer to neutral, on average": level["alpha 0"].mean() < level["alpha 1"].mean(),
+        "under a quarter of each emotion is left": (far["emotion left"].unstack()["alpha 0"] < 0.25).all(),
         f"at least {MIN_RISING} of the steps rise": (ladders["steps rising"] >= MIN_RISING).all(),
     }
     for claim, holds in checks.items():

@@ -350,7 +350,7 @@ def training_set(clips: pd.DataFrame, features: dict[str, Features], blocks: tup
     clean, augmented, levels = map(np.array, zip(*(features[path] for path in clips["path"]), strict=True))
     return TrainingSet(blocks, clean, augmented, clips.assign(loudness=levels, partner=partners(clips)))
 
-# %% ../../nbs/rulers/training.ipynb #3964bd0a
+# %% ../../nbs/rulers/training.ipynb #65487503
 def _with_errors(items: pd.DataFrame, faults: dict[str, str]) -> pd.DataFrame:
     source = items["source"].map(lambda path: faults.get(path, "") if path else "missing: no source is named")
     neutral = items["neutral"].map(lambda path: f"{faults[path]} (its neutral)" if path in faults else "")
@@ -372,6 +372,7 @@ def _account(data: TrainingSet, with_ratings: bool) -> str:
         return f"{clips} clips, with emotion labels alone"
     unrated = set(data.clips["emotion"][data.clips["rating"].isna()]) - {"neutral"}
     if unrated:
+        log.info("The ratings have no clip of %s, so labels alone teach it.", ", ".join(sorted(unrated)))
         return f"{clips} clips, with ratings for all but {', '.join(sorted(unrated))}"
     return f"{clips} clips, with ratings"
 

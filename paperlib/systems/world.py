@@ -8,9 +8,9 @@ __all__ = ['Array', 'Mask', 'HOP', 'CANDIDATES', 'WINDOWS', 'CODE', 'MAX_SECONDS
            'background', 'salience', 'best_path', 'track', 'Voice', 'analyse', 'synthesise', 'to_bands',
            'formant_regions', 'cepstrum', 'VoiceFeatures', 'Contour', 'contour', 'cues', 'frame_cues']
 
-# %% ../../nbs/systems/world.ipynb #f142a8fb
+# %% ../../nbs/systems/world.ipynb #00f2b34a
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -173,8 +173,8 @@ def cepstrum(bands: Array, order: int) -> Array:
     """The first `order` coefficients of spectra in dB."""
     return bands @ COSINES[:order].T / len(CENTRES)
 
-# %% ../../nbs/systems/world.ipynb #453b3961
-@dataclass(frozen=True)
+# %% ../../nbs/systems/world.ipynb #62286007
+@dataclass(frozen=True, eq=False)
 class VoiceFeatures:
     """A voice's pitch, voicing, mel bands and breathiness, a row per frame, and what follows from them."""
 
@@ -232,7 +232,7 @@ class VoiceFeatures:
         """The mean spectrum of the core, in dB."""
         return np.asarray(self.bands[self.core].mean(axis=0))
 
-# %% ../../nbs/systems/world.ipynb #5aff01ce
+# %% ../../nbs/systems/world.ipynb #e1e2f1cb
 @dataclass(frozen=True)
 class Contour:
     """A pitch contour's parts, in semitones. `basis @ trend + accents + tremor` is the contour."""
@@ -244,6 +244,7 @@ class Contour:
     traits: Array  # level, slope, arch, and the log sizes of the accents and of the tremor
 
 
+@lru_cache(maxsize=2)  # a conversion asks for it at every alpha
 def contour(features: VoiceFeatures) -> Contour:
     """Split a voice's pitch into its parts. Quiet frames, where trackers err, count for less."""
     weights = features.tonal * (1 + features.level / 30).clip(0.2, 1)
