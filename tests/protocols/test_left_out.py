@@ -40,7 +40,16 @@ def test_a_figures_n_and_what_it_leaves_out_make_the_whole(pool):
             at,
         )
     assert {"eit", "reach", "ra_norm", "wer", "pitch", "usable_strict"} <= set(figures["metric"])
-    causes = "outside the sample,no evidence,never listed,too few settings,degenerate,failed,no text,undefined,incomplete"
+    counted = summary.query("at == ''").set_index(["system", "metric", "ruler"])["value"].sort_index()
+    for count, ruler, metric, cause in [
+        ("outside_sample", "", "mos", "outside the sample"),
+        ("no_evidence", "", "specificity", "no evidence"),
+        ("incomplete_pitch", "unknown", "pitch", "incomplete"),
+    ]:
+        rows = left[(left["metric"] == metric) & (left["cause"] == cause) & ~left["at"].str.match("real")]
+        assert counted["a", count, ruler] == rows.query("system == 'a'")["item"].nunique()
+    causes = "outside the sample,no evidence,never listed,too few settings,degenerate,failed,no text,"
+    causes += "undefined,incomplete"
     assert set(left["cause"]) == set(causes.split(","))
     assert set(left.query("cause == 'undefined' and at != '' and metric != 'reach'")["metric"]) == {"pitch"}
 
