@@ -32,11 +32,12 @@ from paperlib.corpora import crema_d, ravdess
 from paperlib.files import data_dir
 from paperlib.formats.ladder import clean_ladder
 from paperlib.parallel import available_cores
-from paperlib.rulers.base import WHISPER_BASE, Clip, Ruler
+from paperlib.rulers.asr import prepared
+from paperlib.rulers.base import WHISPER_BASE, Clip, Ruler, gain_to_level
 from paperlib.rulers.profiles import make_rulers
 from paperlib.rulers.ra import SHIPPED, Ranker
 from paperlib.rulers.speaker import cosine
-from paperlib.rulers.speech import speech_of
+from paperlib.rulers.speech import declicked, speech_of
 from paperlib.scoring.engine import Engine
 from paperlib.scoring.ladder import score_ladder
 from paperlib.scoring.workers import choose_device
@@ -67,7 +68,7 @@ def sample_clips(count: int, seed: int, folder: Path) -> Rows:
 
 
 def plain_rulers(device: str) -> dict[str, Callable[[audio.Wave, str], Any]]:
-    """Each ruler as its own library's documentation shows it."""
+    """Each ruler as its own library's documentation shows it, on the samples that we give its model."""
     import torch
     from distillmos import ConvTransformerSQAModel
     from resemblyzer import VoiceEncoder, preprocess_wav
@@ -79,18 +80,27 @@ def plain_rulers(device: str) -> dict[str, Callable[[audio.Wave, str], Any]]:
     whisper = WhisperForConditionalGeneration.from_pretrained(WHISPER_BASE.folder()).to(device)
 
     def transcript(wave: audio.Wave, emotion: str) -> str:
+        wave = prepared(audio.centred(wave))
         mel = processor(wave, sampling_rate=audio.RATE, return_tensors="pt").input_features.to(device)
         tokens = whisper.generate(mel, language="en", task="transcribe")
         return str(processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
+
+    def mos_of(wave: audio.Wave, emotion: str) -> float:
+        return float(mos(torch.tensor(speech_of(audio.centred(wave))[None], device=device)).item())
+
+    def voice_of(wave: audio.Wave, emotion: str) -> Any:
+        clean = declicked(wave := audio.centred(wave))
+        speech = speech_of(wave, clean) * gain_to_level(clean)
+        return voices.embed_utterance(preprocess_wav(speech)).tolist()
 
     def alone(ruler: Ruler) -> Callable[[audio.Wave, str], Any]:
         ruler.load(device)
         return lambda wave, emotion: ruler.measure(Clip(wave), emotion)
 
     return {
-        "mos": lambda wave, _: mos(torch.tensor(speech_of(wave)[None], device=device)).item(),
+        "mos": mos_of,
         "transcript": transcript,
-        "secs": lambda wave, _: voices.embed_utterance(preprocess_wav(wave)).tolist(),
+        "secs": voice_of,
         **{name: alone(Ranker(name)) for name in SHIPPED},
     }
 

@@ -32,8 +32,9 @@ def test_distill_mos_is_the_librarys(name):
     from distillmos import ConvTransformerSQAModel
 
     (ruler := mos.DistillMos()).load("cpu")
+    speech = speech_of(Clip(SOUNDS[name]).wave)
     with torch.no_grad():
-        expected = ConvTransformerSQAModel().eval()(torch.tensor(speech_of(SOUNDS[name])[None])).item()
+        expected = ConvTransformerSQAModel().eval()(torch.tensor(speech[None])).item()
     assert ruler.measure(Clip(SOUNDS[name]), "") == pytest.approx(expected, abs=1e-5)
 
 
