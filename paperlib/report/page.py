@@ -317,18 +317,19 @@ def evidence(results: Results, summary: pd.DataFrame) -> dict[str, list[Planned]
         "Slices": [*_slice_tables(summary, len(systems))],
     }
 
-# %% ../../nbs/report/page.ipynb #87bcb321
+# %% ../../nbs/report/page.ipynb #231c8b6d
 def left_out_table(excluded: pd.DataFrame) -> Table:
     """Each clip or ladder that a figure leaves out, with the cause and the figures."""
     rows = by_clip(excluded)
-    rows = rows.sort_values("cause", key=lambda cause: cause.map(cause.value_counts()), kind="stable")
+    turn = rows["cause"].map(rows["cause"].value_counts()).mask(rows["cause"] == "failed", 0)
+    rows = rows.loc[turn.sort_values(kind="stable").index]
     rows = rows.assign(
         at=rows["at"].replace(PLACES | {"": "whole ladder"}), path=[Path(path).name for path in rows["path"]]
     )
     headings = {"item": "Item", "system": "System", "at": "At", "cause": "Cause", "detail": "Detail"}
     headings |= {"figures": "Left out of", "path": "File"}
     frame = rows[list(headings)].rename(columns=headings).reset_index(drop=True)
-    caption = "Why an n is smaller than the number of items. The rarest causes come first."
+    caption = "Why an n is smaller than the number of items. Failures come first, then the rarest causes."
     return Table(
         "left_out", "Each clip that a figure leaves out", frame, caption, most=MOST_FAILURES, folded=True
     )
