@@ -4,10 +4,16 @@ website:
     collapse-level: 1
     contents:
       - { href: index.ipynb, text: The tour }
-      - section: Corpora and the split
+      - section: The study
+        contents:
+          - 01_split.ipynb
+          - 02_metrics.ipynb
+          - 03_eit_and_bws.ipynb
+          - 04_verdict.ipynb
+          - 05_judge.ipynb
+      - section: Corpora
         contents:
           - corpora/catalogue.ipynb
-          - corpora/esd.ipynb
           - corpora/crema_d.ipynb
           - corpora/nemo.ipynb
           - corpora/ravdess.ipynb
@@ -24,7 +30,7 @@ website:
           - systems/training.ipynb
           - systems/render.ipynb
           - systems/outputs.ipynb
-          - conversion.ipynb
+          - systems/conversion.ipynb
       - section: Rulers
         contents:
           - rulers/base.ipynb
@@ -32,7 +38,7 @@ website:
           - rulers/mos.ipynb
           - rulers/whisper.ipynb
           - rulers/asr.ipynb
-          - text.ipynb
+          - readings/text.ipynb
           - readings/forms.ipynb
           - readings/english_chinese.ipynb
           - readings/spellings.ipynb
@@ -55,9 +61,7 @@ website:
         contents:
           - protocols/clips.ipynb
           - protocols/omissions.ipynb
-          - protocols/metrics.ipynb
           - protocols/own.ipynb
-          - protocols/ranking.ipynb
           - protocols/scales.ipynb
           - protocols/curves.ipynb
           - protocols/intervals.ipynb
@@ -68,7 +72,6 @@ website:
           - protocols/questions.ipynb
           - protocols/permutation.ipynb
           - protocols/knobs.ipynb
-          - protocols/verdict.ipynb
           - protocols/simulation.ipynb
       - section: Reports
         contents:
@@ -81,7 +84,7 @@ website:
           - report/knob.ipynb
           - report/examples.ipynb
           - report/page.ipynb
-          - evaluation.ipynb
+          - report/evaluation.ipynb
       - section: The study
         contents:
           - study/tiers.ipynb
@@ -120,7 +123,6 @@ website:
           - instruct/options.ipynb
           - instruct/services.ipynb
           - instruct/client.ipynb
-          - instruct/judge.ipynb
           - instruct/scores.ipynb
           - instruct/exam.ipynb
           - builder/filters.ipynb
@@ -141,19 +143,19 @@ website:
           - listen/report.ipynb
       - section: Foundations
         contents:
-          - audio.ipynb
+          - formats/audio.ipynb
           - formats/table.ipynb
-          - settings.ipynb
-          - files.ipynb
-          - errors.ipynb
-          - plugins.ipynb
-          - parallel.ipynb
-          - progress.ipynb
-          - wording.ipynb
-          - diagnosis.ipynb
+          - formats/settings.ipynb
+          - support/files.ipynb
+          - support/errors.ipynb
+          - support/plugins.ipynb
+          - support/parallel.ipynb
+          - support/progress.ipynb
+          - support/wording.ipynb
+          - cli/diagnosis.ipynb
       - section: Python and commands
         contents:
-          - api.ipynb
+          - cli/api.ipynb
           - cli/main.ipynb
           - cli/intensity.ipynb
           - cli/study.ipynb

@@ -28,7 +28,7 @@ from ..report.plots import PAGE, nth_look, panel_grid, set_title, short_label, w
 from ..report.tier_tables import alphas_of
 from ..systems.base import CONTROLS
 
-# %% ../../nbs/paper/findings.ipynb #e9400b28
+# %% ../../nbs/paper/findings.ipynb #fc19d6cb
 @dataclass(frozen=True)
 class Judged:
     results: TierResults
@@ -48,10 +48,17 @@ class Judged:
         pair = results.widest_pair(self.system)
         return results.figure(self.system, "eit", ranker, pair, f"emotion={self.emotion}")
 
+    def _of_evidence(self, metric: str) -> Interval:
+        ruler = "".join(self.results.rulers(self.system, metric)[:1])
+        return self.results.figure(self.system, metric, ruler, "", f"emotion={self.emotion}")
+
     @property
     def reach(self) -> Interval:
-        ruler = "".join(self.results.rulers(self.system, "reach")[:1])
-        return self.results.figure(self.system, "reach", ruler, "", f"emotion={self.emotion}")
+        return self._of_evidence("reach")
+
+    @property
+    def strength(self) -> Interval:
+        return self._of_evidence("strength")
 
 
 def judge_all(tiers: Iterable[TierResults]) -> list[Judged]:
@@ -109,7 +116,7 @@ def on_passing(tiers: Sequence[TierResults]) -> Iterator[Sentence]:
         said = sentence(template, about, ranker=ranker, does=does, eit=eit, tier=results.tier.name)
         yield from joined(said, clauses) or [said]
 
-# %% ../../nbs/paper/findings.ipynb #a3c07daa
+# %% ../../nbs/paper/findings.ipynb #adc2e92f
 def on_catching(judged: Sequence[Judged]) -> Iterator[Sentence]:
     """How the controls fare under the verdict, where their emotion has evidence."""
     controls = [each for each in judged if each.is_control and each.reach.n]
@@ -117,8 +124,8 @@ def on_catching(judged: Sequence[Judged]) -> Iterator[Sentence]:
         return
     working = [each for each in controls if each.verdict == "works"]
     yield sentence(
-        "Over the emotions and test sets that it can check, the controls pass EIT in {passing} of {cases} "
-        "cases, and get the verdict `works` in {works}.",
+        "Over the emotions and test sets that it can check, the controls pass EIT by the deciding ranker "
+        "in {passing} of {cases} cases, and get the verdict `works` in {works}.",
         "controls",
         cases=len(controls),
         passing=sum(against(each.eit, CHANCE) == "above" for each in controls),
@@ -154,7 +161,7 @@ def on_known_answers(verdicts: pd.DataFrame) -> list[Sentence]:
         clauses,
     )
 
-# %% ../../nbs/paper/findings.ipynb #5d4a0ed5
+# %% ../../nbs/paper/findings.ipynb #edd95232
 @house_style()
 def reach_figure(judged: Sequence[Judged]) -> Figure:
     """Reach against EIT, with a point for each of `judged` that has both. No panel if none has."""
@@ -172,7 +179,7 @@ def reach_figure(judged: Sequence[Judged]) -> Figure:
             axes.vlines(each.eit.value, reach.low, reach.high, color=look["color"], linewidth=0.8)
     _name_points(axes, [each for each in shown if not each.is_control])
     axes.axvline(CHANCE, color="0.45", linestyle=":", zorder=1, gid="chance")
-    axes.axhline(ENOUGH, color="0.25", linestyle="--", linewidth=0.9, zorder=1, gid="enough reach")
+    axes.axhline(ENOUGH, color="0.25", linestyle="--", linewidth=0.9, zorder=1, gid="enough by itself")
     axes.set(xlabel="EIT", ylabel="Reach")
     return with_legend(figure)
 
@@ -233,7 +240,7 @@ def on_outcome(judged: Sequence[Judged], system: str) -> list[Sentence]:
         sentence("The knob of {knob} {said}.", system, knob=_named(each, system), said=said) for each in own
     ]
 
-# %% ../../nbs/paper/findings.ipynb #922579de
+# %% ../../nbs/paper/findings.ipynb #17aa84e2
 def on_emotions(judged: Sequence[Judged], system: str) -> Iterator[Sentence]:
     """For each emotion, a knob's verdict and reach in each tier."""
     for emotion, cases in _by_emotion(judged, system).items():
@@ -242,8 +249,10 @@ def on_emotions(judged: Sequence[Judged], system: str) -> Iterator[Sentence]:
             template = "{does} " * (each.verdict != last) + "on {tier}"
             values: dict[str, Quoted] = {"does": VERDICTS[each.verdict], "tier": each.results.tier.name}
             if (reach := each.reach).n:
-                template += " (reach {reach})"
+                template += " (strength {strength}, reach {reach})" if each.strength.n else " (reach {reach})"
                 values["reach"] = as_cell(reach, "reach")
+            if each.strength.n:
+                values["strength"] = as_cell(each.strength, "strength")
             clauses.append(sentence(template, f"{each.results.tier.id} {system} {emotion}", **values))
             last = each.verdict
         yield from joined(
