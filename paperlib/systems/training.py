@@ -10,7 +10,7 @@ __all__ = ['log', 'TREND', 'ACCENTS', 'TREMOR', 'TEMPO', 'BREATH', 'TRAITS', 'FO
            'fit', 'predict', 'raised_kind', 'model_groups', 'displacement_of', 'write_weights', 'read_weights',
            'paired', 'train_converter']
 
-# %% ../../nbs/systems/training.ipynb #73d384f7
+# %% ../../nbs/systems/training.ipynb #b9c9bac4
 import hashlib
 import json
 import logging
@@ -31,9 +31,9 @@ from tqdm import tqdm
 
 from ..audio import fingerprint, load, read_clip
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, file_of, replacing, write_text
+from ..files import Destination, cache_dir, file_of, library_versions, replacing, write_text
 from ..formats.items import training_rows
-from ..parallel import available_cores, in_processes
+from ..parallel import available_cores, in_processes, workers_that_fit
 from paperlib.systems.world import (
     CENTRES,
     CODE,
@@ -373,7 +373,7 @@ def paired(items: pd.DataFrame) -> pd.DataFrame:
         neutral=[row.neutral or spoken.get((row.speaker, row.text), "") for row in rows.itertuples()]
     )
 
-# %% ../../nbs/systems/training.ipynb #86d7070c
+# %% ../../nbs/systems/training.ipynb #0c843d1b
 @lru_cache(maxsize=2)
 def _features(path: str, content: str) -> VoiceFeatures:
     return VoiceFeatures.of(analyse(load(path, MAX_SECONDS)))
@@ -385,7 +385,9 @@ def _analyse_pair(source: str, neutral: str) -> TrainingPair | str:
         return f"missing: {lacking[0] or 'the manifest names no recording'}"
     try:
         ours, theirs = fingerprint(read_clip(source)), fingerprint(read_clip(neutral))
-        key = hashlib.sha256(f"{CODE} {FORMAT} {ours} {theirs}".encode()).hexdigest()[:32]
+        key = hashlib.sha256(f"{CODE} {FORMAT} {library_versions()} {ours} {theirs}".encode()).hexdigest()[
+            :32
+        ]
         if not (stored := cache_dir() / "pairs" / f"{key}.npz").exists():
             plain, emotional = _features(neutral, theirs), _features(source, ours)
             with replacing(stored) as scratch:
@@ -399,7 +401,7 @@ def _analyse_pair(source: str, neutral: str) -> TrainingPair | str:
 
 def _analyse_pairs(rows: pd.DataFrame, workers: int | None) -> dict[str, TrainingPair | str]:
     jobs = [group.to_numpy().tolist() for _, group in rows[["item", "source", "neutral"]].groupby("neutral")]
-    workers = workers or min(available_cores(), 1 + len(jobs) // 16)
+    workers = workers or min(available_cores(), workers_that_fit(gigabytes=0.4), 1 + len(jobs) // 16)
     done = in_processes(lambda: lambda job: {row[0]: _analyse_pair(*row[1:]) for row in job}, jobs, workers)
     progress = tqdm(done, "analysing", len(jobs), unit="sentence", disable=None)
     return {item: pair for job in progress for item, pair in job.items()}
