@@ -60,6 +60,8 @@ def test_a_list_picks_the_sentences(tmp_path, capsys):
 
 
 def test_the_frozen_list_is_that_of_the_real_clips(corpora, tmp_path):
+    if not (corpora / "nEMO").is_dir():
+        pytest.skip("needs nEMO: run `make data`")
     assert main(["manifest", "nemo", str(corpora / "nEMO"), "--freeze", "-o", str(tmp_path / "l.csv")]) == 0
     frozen = pd.read_csv(REPOSITORY / "manifests" / "frozen" / "nemo.csv").drop(
         columns=["source_hash", "neutral_hash"]

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 from helpers.toy_study import project
-from helpers.trees import esd_tree, hum
+from helpers.trees import crema_d_tree, esd_tree, hum, nemo_tree
 
 from paperlib.corpora.catalogue import TIERS
 from paperlib.corpora.esd import TRAINING_SPEAKERS
@@ -95,6 +95,15 @@ def test_the_authors_lists_ranker_and_audio_come_from_settings_alone(root, esd, 
     assert outputs["ra_esd"].tolist() == pytest.approx([0, 1, 0, 1], abs=0.15)
     assert trained == [(name, pairs_of("0012")) for name in ("ra_neural", "emotion")]
     assert measure("esd_zh", settings) is None
+
+
+def test_a_training_list_may_name_pairs_of_both_open_corpora(root, trained):
+    crema_d_tree(root / "data" / "CREMA-D", [1001])
+    nemo_tree(root / "data" / "nEMO", sentences=[77])
+    (root / "train.csv").write_text("item\n1001_DFA_ANG_XX\nEB0_surprised_77\n")
+    pairs = training_pairs(project(root, item_lists="train = train.csv"))
+    assert pairs[["emotion", "origin"]].to_numpy().tolist() == [["angry", "Listed"], ["surprise", "Listed"]]
+    assert trained[0] == ("ra_is09", ["1001_DFA_ANG_XX", "EB0_surprised_77"])
 
 
 def test_a_copy_that_grows_or_changes_is_trained_on_again(root, esd, trained):
