@@ -8,7 +8,7 @@ __all__ = ['log', 'MIN_CLIPS', 'Mask', 'LIMIT', 'SOFTNESS', 'Design', 'DESIGNS',
            'RatingRidge', 'training_clips', 'require_enough', 'rated', 'without_unrated', 'partners', 'features_of',
            'training_set', 'train_ranker', 'train_emotion']
 
-# %% ../../nbs/rulers/training.ipynb #6b23ede1
+# %% ../../nbs/rulers/training.ipynb #28f4860a
 import hashlib
 import logging
 import os
@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 from tqdm import tqdm
 
-from ..audio import RATE, SUFFIXES, Wave, check_speech, load, loudness
+from ..audio import SUFFIXES, Wave, check_speech, load, loudness
 from ..errors import ClipError, PaperlibError
 from ..files import Destination, cache_dir, file_of, replacing
 from ..formats.items import refuse_empty, training_rows, with_columns
