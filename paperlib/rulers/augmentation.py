@@ -122,10 +122,10 @@ def with_treble(wave: Wave, decibels: float, corner: float = 1400) -> Wave:
     taps = signal.firwin2(129, [0, corner / 2**0.5, corner * 2**0.5, RATE / 2], [1, 1, gain, gain], fs=RATE)
     return np.asarray(signal.fftconvolve(wave, taps, "same"), dtype=np.float32)
 
-# %% ../../nbs/rulers/augmentation.ipynb #45cb54a6
-def edited(wave: Wave) -> Wave:
-    """The clip at a random tempo, pitch and treble, by a random program."""
-    random = _generator(wave, "edited")
+# %% ../../nbs/rulers/augmentation.ipynb #3109c550
+def edited(wave: Wave, seed: str = "edited") -> Wave:
+    """The clip at a random tempo, pitch and treble, by a random program. Another `seed` draws anew."""
+    random = _generator(wave, seed)
     program = random.integers(3)
     slower, higher, brighter = random.uniform(-1, 1, 3) * (random.random(3) < 0.8)
     if slower <= 0 and random.random() >= 0.5:
