@@ -4,11 +4,13 @@
 
 # %% auto #0
 __all__ = ['AUGMENTATIONS', 'CODECS', 'denoised', 'with_noise', 'noisy', 'reverberant', 'vocoded', 'augment', 'world_edit',
-           'overlap_add', 'phase_vocoder', 'played_at', 'with_treble', 'edited', 'compressed', 'rerecorded', 'alter']
+           'overlap_add', 'phase_vocoder', 'played_at', 'with_treble', 'edited', 'gloomy', 'compressed', 'rerecorded',
+           'alter']
 
-# %% ../../nbs/rulers/augmentation.ipynb #1660cbcb
+# %% ../../nbs/rulers/augmentation.ipynb #bac2b598
 import io
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import soundfile
@@ -122,15 +124,10 @@ def with_treble(wave: Wave, decibels: float, corner: float = 1400) -> Wave:
     taps = signal.firwin2(129, [0, corner / 2**0.5, corner * 2**0.5, RATE / 2], [1, 1, gain, gain], fs=RATE)
     return np.asarray(signal.fftconvolve(wave, taps, "same"), dtype=np.float32)
 
-# %% ../../nbs/rulers/augmentation.ipynb #3109c550
-def edited(wave: Wave, seed: str = "edited") -> Wave:
-    """The clip at a random tempo, pitch and treble, by a random program. Another `seed` draws anew."""
-    random = _generator(wave, seed)
-    program = random.integers(3)
-    slower, higher, brighter = random.uniform(-1, 1, 3) * (random.random(3) < 0.8)
-    if slower <= 0 and random.random() >= 0.5:
-        slower = -slower
-    stretch, semitones = 1.5**slower, 5 * higher
+# %% ../../nbs/rulers/augmentation.ipynb #f24a9eba
+def _edit(wave: Wave, program: int, amounts: Sequence[float], random: np.random.Generator) -> Wave:
+    """`amounts` say how much slower, higher and brighter, each from -1 to 1."""
+    stretch, semitones, decibels = 1.5 ** amounts[0], 5 * amounts[1], 10 * amounts[2]
     size, corner = int(random.choice([512, 1024, 2048])), 1000 * 3 ** random.uniform(-0.3, 1)
     speed = 2 ** (semitones / 12)
     if program == 0:
@@ -139,7 +136,24 @@ def edited(wave: Wave, seed: str = "edited") -> Wave:
         changed = played_at(overlap_add(wave, stretch * speed, size // 2), speed)
     else:
         changed = played_at(phase_vocoder(wave, stretch * speed, size), speed)
-    return with_treble(changed, 10 * brighter, corner)
+    return with_treble(changed, decibels, corner)
+
+
+def edited(wave: Wave, seed: str = "edited") -> Wave:
+    """The clip at a random tempo, pitch and treble, by a random program. Another `seed` draws anew."""
+    random = _generator(wave, seed)
+    program = int(random.integers(3))
+    slower, higher, brighter = random.uniform(-1, 1, 3) * (random.random(3) < 0.8)
+    if slower <= 0 and random.random() >= 0.5:
+        slower = -slower
+    return _edit(wave, program, [slower, higher, brighter], random)
+
+# %% ../../nbs/rulers/augmentation.ipynb #5db39541
+def gloomy(wave: Wave) -> Wave:
+    """The clip made much slower, lower and duller, by a random program."""
+    random = _generator(wave, "gloomy")
+    program, (slower, lower, duller) = int(random.integers(3)), random.uniform(0.6, 1, 3)
+    return _edit(wave, program, [slower, -lower, -duller], random)
 
 # %% ../../nbs/rulers/augmentation.ipynb #9a839a6c
 CODECS = [("MP3", "MPEG_LAYER_III"), ("OGG", "OPUS")]
