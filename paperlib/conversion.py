@@ -133,7 +133,7 @@ def _outdated_alphas(items: pd.DataFrame, earlier: pd.DataFrame) -> list[float]:
         log.info("%s has changed, so its earlier alphas are converted again.", rows["source"].iloc[0])
     return sorted(set(rows["alpha"]))
 
-# %% ../nbs/systems/conversion.ipynb #3a796814
+# %% ../nbs/systems/conversion.ipynb #def9d0cb
 def _merged(earlier: pd.DataFrame, ladder: pd.DataFrame) -> pd.DataFrame:
     if earlier.empty:
         return ladder
@@ -148,14 +148,7 @@ def _merged(earlier: pd.DataFrame, ladder: pd.DataFrame) -> pd.DataFrame:
     kept = _filled(kept.assign(**facts), ladder, ["item"], SHARED).where(outputs, kept, axis=0)
     return pd.concat([kept, ladder])[list(dict.fromkeys([*earlier, *ladder]))]
 
-
-def _unrecorded_clips(earlier: pd.DataFrame, out: Path) -> set[Path]:
-    """The clips that a manifest with no hashes lists. One that is newer than it was put there since."""
-    rows = earlier[(earlier["weights"] == "") & (earlier["error"] == "")]
-    clips = filter(Path.is_file, map(Path, rows["path"]))
-    return {clip for clip in clips if clip.stat().st_mtime <= (out / MANIFEST).stat().st_mtime}
-
-# %% ../nbs/systems/conversion.ipynb #885c275e
+# %% ../nbs/systems/conversion.ipynb #e0b31056
 def convert(
     items: pd.DataFrame,
     out: Path | str,
@@ -178,7 +171,7 @@ def convert(
     items = item_facts(items)
     folder = out if system == converter.name else out / system
     planned = empty_ladder(system, items, alphas)
-    clips = ClipFolder(converter, planned, folder, _unrecorded_clips(earlier, out), recorded=True)
+    clips = ClipFolder(converter, planned, folder, recorded=True)
     if untrained := sorted(set(items["emotion"]) - {*converter.emotions, "neutral"}):
         log.warning(
             "The converter learnt %s. For %s it uses the model pooled over its training emotions.",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SEGMENT', 'LIBRARIES', 'RECORD', 'data_dir', 'cache_dir', 'package_data', 'sha256', 'segment_path', 'file_of',
-           'stem_of', 'library_versions', 'replacing', 'write_text', 'starts_with', 'Destination']
+           'stem_of', 'library_versions', 'replacing', 'write_text', 'Destination']
 
 # %% ../nbs/support/files.ipynb #34ab9fb3
 import hashlib
@@ -98,7 +98,7 @@ def write_text(path: Path | str, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
-# %% ../nbs/support/files.ipynb #86f3bce6
+# %% ../nbs/support/files.ipynb #6e001b22
 RECORD = ".paperlib.json"
 _BEING_WRITTEN = "being written"
 
@@ -111,13 +111,7 @@ def _identity(path: Path | str) -> object:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino
 
-
-def starts_with(path: Path, start: str) -> bool:
-    """Whether a file opens with this text, such as our header row. For use in `recognise`."""
-    with path.open("rb") as file:
-        return file.read(len(start.encode())) == start.encode()
-
-# %% ../nbs/support/files.ipynb #4d34189d
+# %% ../nbs/support/files.ipynb #baed50df
 class Destination:
     """A folder in which only our own files are replaced or removed. Give each path as `folder / name`.
 
@@ -170,6 +164,11 @@ class Destination:
             yield
         finally:
             self._note({path: sha256(path) if path.is_file() else None for path in paths})
+
+    def recorded_in(self, folder: Path) -> list[Path]:
+        """The files directly in `folder` that we wrote, whether or not they have changed since."""
+        recorded = self._recorded()
+        return [path for path in sorted(folder.glob("*")) if self._name(path) in recorded]
 
     def remove(self, *paths: Path) -> None:
         """Remove those of `paths` that are ours, and leave the others."""

@@ -19,7 +19,7 @@ from paperlib.audio import save
 from paperlib.cli.main import main
 from paperlib.conversion import convert
 from paperlib.errors import PaperlibError
-from paperlib.files import Destination
+from paperlib.files import Destination, sha256
 from paperlib.formats.ladder import read_ladder, write_ladder
 from paperlib.paper.part import SUMMARY_COLUMNS, Part, discard_draft
 from paperlib.paper.publish import publish, publish_files
@@ -59,7 +59,7 @@ def refused(capsys, *arguments):
 
 
 def forget():
-    """Leave the files as a version with no records did."""
+    """Leave the files as if they had been copied to another machine without their records."""
     for record in Path().rglob(".paperlib*"):
         record.unlink()
     shutil.rmtree(os.environ["PAPERLIB_CACHE"])
@@ -72,10 +72,7 @@ def forget():
             ([*EVALUATE, "ladder.csv"], name)
             for name in ("scores.csv", "scores.signatures.json", "summary.csv", "knob.csv", "report.html")
         ),
-        *(
-            (["report", "given.csv"], name)
-            for name in ("report_files/files.txt", "report_files/failures.tex")
-        ),
+        (["report", "given.csv"], "report_files/failures.tex"),
         (CONVERT, "take_1.wav"),
         (CONVERT, "manifest.csv"),
         (["demo"], "report.html"),
@@ -101,23 +98,31 @@ def test_a_rerun_replaces_its_own_files_wherever_they_went_until_one_is_edited(c
     assert main([*command, "-o", "first"]) == 0
     Path("first").rename("out")
     assert main([*command, "-o", "out"]) == 0
-    before = everything()
-    forget()
-    assert main([*command, "-o", "out"]) == 0
-    assert everything() == before
     with Path("out", name).open("a") as file:
         file.write("\n")
     assert f"{name} has changed since" in refused(capsys, *command, "-o", "out")
 
 
-def test_with_no_record_changed_files_are_known_by_their_content(capsys):
+def test_results_without_their_record_are_kept_and_still_open(capsys):
     assert main([*EVALUATE, "ladder.csv", "-o", "out"]) == 0
     forget()
-    scores = pd.read_csv("out/scores.csv")
-    for changed in (scores.assign(notes="mine"), scores.assign(loudness=-20), scores.head(3)):
-        changed.to_csv("out/scores.csv", index=False)
-        assert "scores.csv" in refused(capsys, *EVALUATE, "ladder.csv", "-o", "out")
-    assert main(["report", "out/scores.csv", "-o", "out"]) == 0
+    assert "is not from an earlier run" in refused(capsys, *EVALUATE, "ladder.csv", "-o", "out")
+    assert main(["report", "out/scores.csv", "-o", "other"]) == 0
+
+
+def test_a_recorded_folder_is_written_to_again_and_loses_its_list_of_files():
+    names = ["summary.csv", "knob.csv", "report.html", "scores.signatures.json", "report_files/files.txt"]
+    for name in names:
+        put(f"out/{name}", "earlier")
+    put("out/.paperlib-report.json", json.dumps({name: sha256(f"out/{name}") for name in names}))
+    assert main([*EVALUATE, "ladder.csv", "-o", "out"]) == 0
+    assert b"earlier" not in everything().values() and not Path("out/report_files/files.txt").exists()
+
+
+def test_an_edited_table_stops_the_command_before_any_work(capsys):
+    assert main(["report", "given.csv", "-o", "out"]) == 0
+    put("out/report_files/main.tex")
+    assert "main.tex has changed since" in refused(capsys, *EVALUATE, "ladder.csv", "-o", "out")
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
@@ -174,19 +179,6 @@ def test_a_failed_conversion_removes_nothing(capsys):
     save("take_1.wav", voice(150))
     save("good.wav", voice())
     assert "take_1.wav" in refused(capsys, "convert", "good.wav", *CONVERT[1:], "-o", ".")
-
-
-def test_with_no_record_a_listed_clip_is_ours_unless_it_came_later(capsys):
-    assert main([*CONVERT, "-o", "out"]) == 0
-    pd.read_csv("out/manifest.csv").drop(columns=["weights", "source_fingerprint"]).to_csv(
-        "out/manifest.csv", index=False
-    )
-    forget()
-    shutil.copytree("out", "other")
-    save("take.wav", voice(150))
-    assert main([*CONVERT, "-o", "out"]) == 0
-    save("other/take_1.wav", voice(200))
-    assert "take_1.wav" in refused(capsys, *CONVERT, "-o", "other")
 
 
 def rows(*columns):

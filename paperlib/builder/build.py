@@ -7,7 +7,7 @@ __all__ = ['log', 'Description', 'CHINESE', 'REPLY_FIELDS', 'DROPPED', 'EXTRAS',
            'listening_requests', 'writing_requests', 'describe', 'estimate', 'check_folder', 'select_clips',
            'write_test_set']
 
-# %% ../../nbs/builder/build.ipynb #9dbf2efb
+# %% ../../nbs/builder/build.ipynb #9ea0215d
 import logging
 import os
 from collections.abc import Sequence
@@ -20,11 +20,11 @@ from babel import Locale
 
 from .filters import Filters, cut_recordings, filter_clips, find_recordings, stages
 from ..errors import PaperlibError
-from ..files import Destination, package_data, replacing, starts_with
+from ..files import Destination, package_data, replacing
 from ..formats.table import read_table, write_table
 from ..instruct.benchmark import COLUMNS, load_benchmark, to_lines
 from ..instruct.client import Client
-from ..instruct.lines import TASKS, is_list_like, write_lines
+from ..instruct.lines import TASKS, write_lines
 from ..instruct.request import ATTRIBUTES, Request, digest, json_object, quoted
 from ..instruct.services import Answer
 from ..settings import Settings
@@ -134,26 +134,10 @@ def _write_clips(clips: pd.DataFrame, out: Path) -> None:
     paths = {name: _relative(clips[name], out) for name in ("path", "recording")}
     write_table(clips.assign(**paths), out / "clips.csv")
 
-# %% ../../nbs/builder/build.ipynb #ebc9c7d8
+# %% ../../nbs/builder/build.ipynb #c1d15a6d
 def _is_corrected(readable: Path, packed: Path) -> bool:
     ours, theirs = (load_benchmark(file)[list(COLUMNS)] for file in (packed, readable))
     return not ours.equals(theirs)
-
-
-def _is_built(path: Path, packed: Path) -> bool:
-    """Whether a file that is in no record has the form that a build gives it."""
-    import pyarrow.parquet
-
-    headers = {
-        "filters.csv": "filter,rule,ruler,of,kept,signature\n",
-        "clips.csv": "id,path,recording,start,seconds,error,",
-    }
-    if path.name in headers:
-        return starts_with(path, headers[path.name])
-    items = load_benchmark(packed)
-    if not set(EXTRAS) <= set(pyarrow.parquet.read_schema(packed).names):
-        return False
-    return path.name != "reference.jsonl" or is_list_like(path, to_lines(items))
 
 
 def check_folder(out: Path, language: str) -> Destination:
@@ -165,7 +149,7 @@ def check_folder(out: Path, language: str) -> Destination:
     if readable.exists() and _is_corrected(readable, packed):
         fix = "Rename it, or choose another -o."
         raise PaperlibError(f"{readable} has been corrected, and would be replaced. {fix}")
-    folder = Destination(out, recognise=lambda path: _is_built(path, packed))
+    folder = Destination(out)
     folder.check(packed, readable, *(out / name for name in ("reference.jsonl", "clips.csv", "filters.csv")))
     return folder
 

@@ -6,7 +6,7 @@
 __all__ = ['log', 'ANY_ALPHAS', 'write_lists', 'system_lists', 'show', 'named_file', 'configure_instruct', 'run_instruct',
            'configure_probes', 'run_probes', 'configure_listen', 'run_listen', 'configure_answers', 'run_answers']
 
-# %% ../../nbs/cli/instruct.ipynb #2e9ba393
+# %% ../../nbs/cli/instruct.ipynb #0bb39949
 import argparse
 import logging
 import textwrap
@@ -18,12 +18,12 @@ import pandas as pd
 from .judge import add_model_options, client_from
 from .main import add_ladder, add_out, add_seed, add_settings, positive, settings_from, share
 from ..errors import PaperlibError
-from ..files import Destination, data_dir, starts_with
+from ..files import Destination, data_dir
 from ..formats.ladder import read_ladder
 from ..formats.scores import read_scores
 from ..formats.table import BYTES_PER_ROW, MAX_ROWS, naming, read_text, suggest
 from ..instruct import benchmark, exam, scores
-from ..instruct.lines import Line, is_list_like, read_trials, write_lines
+from ..instruct.lines import Line, read_trials, write_lines
 from ..listen.answers import MAX_FAILED, ask_model, estimate, read_answers
 from ..listen.blind import Key, read_key
 from ..listen.emotion import emotion_trials
@@ -39,11 +39,11 @@ from ..settings import Settings, parse_alphas, parse_list
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/cli/instruct.ipynb #1f237b3f
+# %% ../../nbs/cli/instruct.ipynb #e2137f40
 def write_lists(out: Path, lists: Mapping[str, tuple[list[Line], str]], inputs: Sequence[str] = ()) -> None:
     """Write each `NAME.jsonl`, given its lines and what they are: all of them, or none."""
     files = {out / f"{name}.jsonl": each for name, each in lists.items()}
-    with Destination(out, inputs, lambda path: is_list_like(path, files[path][0])).writing(*files):
+    with Destination(out, inputs).writing(*files):
         for path, (lines, what) in files.items():
             write_lines(lines, path)
             print(f"{path}: {len(lines):,} lines, {what}")
@@ -56,24 +56,14 @@ def system_lists(name: str, lines: list[Line]) -> dict[str, tuple[list[Line], st
         f"{name}_judge": (lines, "the judge's input for those clips"),
     }
 
-# %% ../../nbs/cli/instruct.ipynb #b12343df
-def _is_table(path: Path, table: Table) -> bool:
-    """Whether a file is one of the three that an earlier table of this name was written to."""
-    text = path.with_suffix(".md")
-    if not (text.is_file() and starts_with(text, f"**{table.title}.** {table.caption[:20]}")):
-        return False
-    if path.suffix == ".csv":
-        return starts_with(path, ",".join(table.frame.columns[:3]))
-    return path == text or f"label{{tab:{table.name}}}".encode() in path.read_bytes()
-
-
+# %% ../../nbs/cli/instruct.ipynb #0aa5ff94
 def show(table: Table, out: Path | None, inputs: Sequence[Path | None] = ()) -> None:
     """Print a table, and with `out` write it there."""
     text = table.frame.astype(object).fillna(NO_VALUE).map(str).to_string(index=False)
     print(table.title, text, *map(textwrap.fill, [table.caption, *table.notes]), "", sep="\n")
     if out:
         files = (out / f"{table.name}.{kind}" for kind in ("csv", "md", "tex"))
-        with Destination(out, inputs, lambda path: _is_table(path, table)).writing(*files):
+        with Destination(out, inputs).writing(*files):
             table.write(out)
 
 # %% ../../nbs/cli/instruct.ipynb #ceb44d97

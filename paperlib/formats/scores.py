@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'REQUIRED', 'ASIDE', 'SCORE_COLUMNS', 'MAX_SCORE_ROWS', 'Signatures', 'sign', 'name_of', 'details_of',
            'column_of', 'score_columns', 'holds_text', 'evidence_column', 'set_aside', 'holds_numbers', 'as_scores',
-           'clean_scores', 'rounded', 'signatures_path', 'is_as_evaluated', 'holds_signatures', 'read_scores',
-           'write_scores']
+           'clean_scores', 'rounded', 'signatures_path', 'read_scores', 'write_scores']
 
 # %% ../../nbs/formats/scores.ipynb #90f302e0
 import hashlib
@@ -222,24 +221,6 @@ def _signatures_for(scores: pd.DataFrame, file: Path) -> Signatures:
         if column_of(key) in scores
     }
     return {"rulers": rulers, "systems": stored["systems"]}
-
-# %% ../../nbs/formats/scores.ipynb #e0cff84b
-def is_as_evaluated(path: Path) -> bool:
-    """Whether a scores file has the columns and the values that its signatures were written for."""
-    stored = _stored_signatures(signatures_path(path))
-    rows = read_rows(path, REQUIRED, max_rows=MAX_SCORE_ROWS)
-    signed = {
-        *score_columns(rows.columns.difference(_EVERYDAY)),
-        *rows.columns.intersection(stored["checksums"]),
-    }
-    sums = stored["checksums"]
-    unchanged = signed == sums.keys() and all(_fits(as_scores(rows[name]), sums[name]) for name in signed)
-    return "loudness" in stored["rulers"] and rows.columns[-1] == "error" and unchanged
-
-
-def holds_signatures(path: Path) -> bool:
-    """Whether a file is a signatures file of ours."""
-    return bool(_stored_signatures(path)["checksums"])
 
 # %% ../../nbs/formats/scores.ipynb #633fb0cd
 def read_scores(path: Path | str, levels: Sequence[str] = ()) -> pd.DataFrame:

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Line', 'Part', 'TASKS', 'FORMAT', 'MAX_BYTES', 'MAX_INSTRUCTION', 'UNKNOWN_JUDGE', 'EARLIER', 'parts', 'clip_path',
-           'read_lines', 'write_lines', 'is_list_like', 'language_of', 'to_trials', 'check_unique', 'read_trials',
-           'by_judge', 'applies', 'merge_lines', 'check_output', 'read_earlier']
+           'read_lines', 'write_lines', 'language_of', 'to_trials', 'check_unique', 'read_trials', 'by_judge',
+           'applies', 'merge_lines', 'check_output', 'read_earlier']
 
 # %% ../../nbs/instruct/lines.ipynb #e8bf13c5
 import copy
@@ -104,20 +104,6 @@ def read_lines(path: Path | str) -> list[Line]:
 def write_lines(lines: Iterable[Line], path: Path | str) -> None:
     """Write one object a line: whole, or not at all."""
     write_text(path, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
-
-# %% ../../nbs/instruct/lines.ipynb #bec97144
-def _fields(line: Line) -> tuple[tuple[str, ...], frozenset[tuple[str, ...]]]:
-    own = tuple(name for name in line if name not in TASKS)
-    return own, frozenset(tuple(part) for _, _, part in parts([line]))
-
-
-def is_list_like(path: Path, lines: Iterable[Line]) -> bool:
-    """Whether each line of a file has just the fields that one of `lines` has."""
-    try:
-        found = {_fields(json.loads(text)) for text in path.read_bytes().splitlines()}
-    except (ValueError, TypeError, AttributeError):
-        return False
-    return found <= set(map(_fields, lines))
 
 # %% ../../nbs/instruct/lines.ipynb #8ec2b85e
 def language_of(line: Line) -> str:

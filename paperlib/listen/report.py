@@ -6,17 +6,16 @@
 __all__ = ['QUESTION_NAMES', 'TITLES', 'CAPTIONS', 'TITLE', 'NOTES', 'FRAMES', 'PLOTS', 'TABLES', 'tables', 'plots',
            'check_folder', 'write_results']
 
-# %% ../../nbs/listen/report.ipynb #001256e7
+# %% ../../nbs/listen/report.ipynb #3d9e00d1
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import multimode
 
 import pandas as pd
 
-from ..files import Destination, starts_with, write_text
+from ..files import Destination, write_text
 from ..formats.table import write_table
 from ..instruct.scores import exam_table
 from .emotion import METRIC
@@ -225,24 +224,24 @@ def plots(results: Results) -> Iterator[Plot]:
     if len(results.preference):
         yield from preference_plots(results.preference)
 
-# %% ../../nbs/listen/report.ipynb #826d6021
+# %% ../../nbs/listen/report.ipynb #84ffd0cb
 TITLE, NOTES = "Listening test results", "listening_notes.txt"
-FRAMES = {
-    "listeners": "listener,trials,checks,failed,",
-    "answers": "listener,trial,question,choice,seconds,kept,",
-    "summary": "system,slice,metric,ruler,at,value,low,high,n,over,rater",
-    "differences": "rater,system,other,metric,",
-    "agreement": "rater,other,question,",
-    "confusion": "rater,system,at,intended,",
-    "model_answers": "model,trial,step,",
-    "followed": "language,task,rater,",
-    "exam_answers": "listener,id,task,answer",
-    "exam": "language,task,value,low,high,gap,",
-    "left_out": "file,cause",
-    "correlation": "rater,level,pearson,",
-    "preference": "rater,system,other,at,other_at,outcome,",
-    "omitted": "what,figure,cause,",
-}
+FRAMES = (
+    "listeners",
+    "answers",
+    "summary",
+    "differences",
+    "agreement",
+    "confusion",
+    "model_answers",
+    "followed",
+    "exam_answers",
+    "exam",
+    "left_out",
+    "correlation",
+    "preference",
+    "omitted",
+)
 PLOTS = ("naturalness", "naturalness_by_alpha", "preference", "preference_by_alpha")
 _RESULTS = (
     *("eit", "bws", "eit_differences", "bws_differences"),
@@ -259,18 +258,9 @@ def _files(out: Path, frames: Iterable[str], shown: Iterable[str], drawn: Iterab
     return [out / "report.html", out / NOTES, *(out / f"{name}.csv" for name in frames), *forms]
 
 
-def _belongs_with(page: bytes, out: Path, file: Path) -> bool:
-    if f"<title>{TITLE}</title>".encode() not in page:
-        return False
-    if file.parent != out:
-        return f'id="{"figure-" * (file.parent.name == "figures")}{file.stem}"'.encode() in page
-    return file.suffix != ".csv" or starts_with(file, FRAMES[file.stem])
-
-
 def check_folder(out: Path, inputs: Iterable[Path | None] = ()) -> Destination:
     """The folder of results, unless the report would replace something else there."""
-    page = (out / "report.html").read_bytes() if (out / "report.html").is_file() else b""
-    destination = Destination(out, inputs, partial(_belongs_with, page, out))
+    destination = Destination(out, inputs)
     destination.check(*_files(out, (), (), ()))
     return destination
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'UNREADABLE', 'item_facts', 'empty_ladder', 'source_fingerprint', 'ClipFolder', 'render']
 
-# %% ../../nbs/systems/render.ipynb #432000f6
+# %% ../../nbs/systems/render.ipynb #ac3806df
 import filecmp
 import hashlib
 import io
@@ -13,7 +13,7 @@ import logging
 import re
 import shutil
 import traceback
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +142,7 @@ def _with_clips(
     ladder.loc[wanted.index, "path"], ladder.loc[wanted.index, "error"] = paths, errors
     return ladder
 
-# %% ../../nbs/systems/render.ipynb #f108789b
+# %% ../../nbs/systems/render.ipynb #42f68f7f
 def _file_stem(item: str, clashes: bool) -> str:
     stem = re.sub(r"[^\w@+-]+", "-", item)[:60]
     return stem if stem == item and not clashes else f"{stem}-{hashlib.sha256(item.encode()).hexdigest()[:8]}"
@@ -163,23 +163,14 @@ def _named_paths(ladder: pd.DataFrame, folder: Path) -> list[Path]:
 class ClipFolder:
     """Where the clips of `system` go. Making one refuses a folder in which they would replace a user's file.
 
-    `known` are clips that an earlier run is known to have made. The record lies in the folder if `recorded`.
+    The record of what was written lies in the folder if `recorded`, and otherwise in the cache.
     """
 
-    def __init__(
-        self,
-        system: System,
-        ladder: pd.DataFrame,
-        folder: Path,
-        known: Collection[Path] = (),
-        recorded: bool = False,
-    ) -> None:
+    def __init__(self, system: System, ladder: pd.DataFrame, folder: Path, recorded: bool = False) -> None:
         self.paths = _named_paths(ladder, folder.resolve())
         planned = ladder.set_axis(self.paths)
 
         def is_ours(path: Path) -> bool:
-            if path in known:
-                return True
             made = _with_clips(system, planned[planned["item"] == planned.loc[[path], "item"].iloc[0]], 1)
             row = made.loc[[path]].iloc[0]
             return not row["error"] and filecmp.cmp(row["path"], path, shallow=False)

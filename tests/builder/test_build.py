@@ -183,17 +183,6 @@ def test_a_build_replaces_only_its_own_output(build, tmp_path, capsys):
     assert readable.read_text() == corrected
 
 
-def test_a_build_without_a_record_is_known_by_its_form(build, tmp_path, capsys):
-    with FakeGemini(writer) as server:
-        for status in (0, 0, 2):
-            if status:
-                pd.read_parquet(packed := tmp_path / "set/en.parquet").iloc[:, :6].to_parquet(packed)
-            for record in tmp_path.glob("set/.paperlib*"):
-                record.unlink()
-            assert build(*server.flags()) == status
-    assert "en.parquet is not from an earlier run" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize(
     "name", ["filters.csv", "clips.csv", "en.parquet", "test_set.jsonl", "reference.jsonl"]
 )

@@ -14,7 +14,6 @@ from helpers.listening import by_alpha, exam_file, heard, ladder_file, sheet_fil
 from markupsafe import escape
 
 from paperlib.cli.main import main
-from paperlib.files import RECORD
 from paperlib.formats.scores import read_scores
 from paperlib.formats.table import read_table
 from paperlib.listen.answers import read_answers
@@ -377,12 +376,9 @@ def test_results_neither_unblind_the_site_nor_replace_another_report(small, tmp_
     assert "hold none of the test's clips" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("recorded", [True, False], ids=["with a record", "as the first version left it"])
-def test_a_rerun_replaces_and_removes_only_its_own_results(key, small, tmp_path, capsys, recorded):
+def test_a_rerun_replaces_and_removes_only_its_own_results(key, small, tmp_path, capsys):
     out, sheet = tmp_path / "out", sheet_file(tmp_path / "b.json", small)
     assert score(key, out, sheet_file(tmp_path / "a.json", key)) == 0
-    if not recorded:
-        (out / RECORD).unlink()
     mine = [out / "exam.csv", out / "tables/followed.md", out / "summary.csv"]
     for file in mine:
         file.write_text("mine")
