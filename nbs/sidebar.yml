@@ -4,7 +4,7 @@ website:
     collapse-level: 1
     contents:
       - { href: index.ipynb, text: The tour }
-      - section: The study
+      - section: The main ideas
         contents:
           - 01_split.ipynb
           - 02_metrics.ipynb

@@ -19,7 +19,7 @@ import pandas as pd
 from .release import as_items, clips_by_stem, files_under, pair, say
 from ..errors import PaperlibError
 
-# %% ../../nbs/01_split.ipynb #376d2ce3
+# %% ../../nbs/01_split.ipynb #517936ae
 EMOTIONS = ("neutral", "angry", "happy", "sad", "surprise")
 SENTENCES = 350
 SPEAKERS = tuple(f"{number:04}" for number in range(1, 21))
@@ -28,7 +28,7 @@ _STEM = r"\d{4}_\d{6}"
 
 
 def emotion_and_sentence(stem: str) -> tuple[str, int]:
-    """What a stem's file number stands for."""
+    """The emotion and the sentence number of a stem such as `0011_000720`."""
     emotion, sentence = divmod(int(stem[5:]) - 1, SENTENCES)
     return EMOTIONS[emotion], sentence + 1
 
@@ -37,46 +37,53 @@ def split_of(sentence: int) -> str:
     """The study's split for a sentence number."""
     return {0: "test", 1: "evaluation"}.get(sentence % 10, "train")
 
-# %% ../../nbs/01_split.ipynb #008132ea
+# %% ../../nbs/01_split.ipynb #a89b6d25
 def language_of(speaker: str) -> str:
     """`zh` for the first ten speakers, and `en` for the others."""
     return "zh" if speaker in SPEAKERS[:10] else "en"
 
 
-def _is_released(stem: str) -> bool:
-    numbered = re.fullmatch(_STEM, stem) and 1 <= int(stem[5:]) <= SENTENCES * len(EMOTIONS)
-    return bool(numbered) and stem[:4] in SPEAKERS
+def _is_esd_stem(stem: str) -> bool:
+    if not re.fullmatch(_STEM, stem):
+        return False
+    speaker, number = stem[:4], int(stem[5:])
+    return speaker in SPEAKERS and 1 <= number <= SENTENCES * len(EMOTIONS)
 
 
 def esd_split(files: pd.DataFrame | Iterable[str | Path], column: str | None = None) -> pd.DataFrame:
     """The `item`, `speaker`, `language`, `emotion`, `sentence` and `split` of each ESD file name or id.
 
-    A DataFrame gives its `column`: by default `item`, or its only one. The result has the same index.
+    From a DataFrame, the names are read in `column`. By default that is its only column, or else `item`.
+    The result then has the DataFrame's index.
     """
     if isinstance(files, pd.DataFrame):
-        column = column or (files.columns[0] if files.shape[1] == 1 else "item")
+        if not column:
+            column = files.columns[0] if len(files.columns) == 1 else "item"
         if column not in files:
             raise PaperlibError(f"There is no column {column!r}. Name the one of file names with `column=`.")
         files = files[column]
     names = [files] if isinstance(files, str | Path) else list(files)
     rows = []
     for name in names:
-        if not _is_released(stem := PureWindowsPath(str(name).strip()).stem):  # either kind of slash
+        stem = PureWindowsPath(str(name).strip()).stem  # accepts either kind of slash
+        if not _is_esd_stem(stem):
             raise PaperlibError(f"'{name}' is no clip of ESD: they run from 0001_000001 to 0020_001750.")
-        speaker, (emotion, sentence) = stem[:4], emotion_and_sentence(stem)
+        speaker = stem[:4]
+        emotion, sentence = emotion_and_sentence(stem)
         rows.append((stem, speaker, language_of(speaker), emotion, sentence, split_of(sentence)))
     columns = ["item", "speaker", "language", "emotion", "sentence", "split"]
-    return pd.DataFrame(rows, files.index if isinstance(files, pd.Series) else None, columns)
+    index = files.index if isinstance(files, pd.Series) else None
+    return pd.DataFrame(rows, index, columns)
 
-# %% ../../nbs/01_split.ipynb #593c2d19
+# %% ../../nbs/01_split.ipynb #9cff3041
 def partners(speakers: Iterable[str] = SPEAKERS) -> dict[str, str]:
-    """The stem of every item that these speakers have in a whole release, with its neutral clip's."""
+    """For each emotional clip that these speakers have in a complete ESD, the stem of its neutral clip."""
     stems = [
         f"{speaker}_{n + 1:06}" for speaker in speakers for n in range(SENTENCES, SENTENCES * len(EMOTIONS))
     ]
     return {stem: f"{stem[:4]}_{emotion_and_sentence(stem)[1]:06}" for stem in stems}
 
-# %% ../../nbs/01_split.ipynb #d74dbb0d
+# %% ../../nbs/01_split.ipynb #eb17dc7d
 _LABELS = "|".join([*map(str.title, EMOTIONS), "中立", "生气", "快乐", "伤心", "惊喜"])
 _ENTRY = re.compile(rf"({_STEM})(.*?)(?={_STEM}|[\r\n]|\Z)")
 _LABEL = re.compile(rf"(?:\t\s*\w+|\b(?:{_LABELS}))$")
@@ -87,13 +94,14 @@ def parse_transcript(text: str) -> dict[str, str]:
     texts = defaultdict(set)
     for stem, rest in _ENTRY.findall(text):
         texts[stem].add(" ".join(_LABEL.sub("", rest.strip()).split()))
-    return {stem: min(said) for stem, said in texts.items() if len(said) == 1 and min(said)}
+    unambiguous = {stem: said.pop() for stem, said in texts.items() if len(said) == 1}
+    return {stem: said for stem, said in unambiguous.items() if said}
 
-# %% ../../nbs/01_split.ipynb #528be5a9
+# %% ../../nbs/01_split.ipynb #91f4cdd9
 _ENCODINGS = {"zh": ("utf-8", "gb18030"), "en": ("utf-8", "gb2312", "cp1252")}
 
 
-def _decoded(line: bytes, language: str) -> str:
+def _decode_line(line: bytes, language: str) -> str:
     for encoding in _ENCODINGS[language]:
         with suppress(UnicodeDecodeError):
             return line.decode(encoding)
@@ -104,25 +112,25 @@ def decode_transcript(data: bytes, language: str) -> str:
     """The text in a transcript file's bytes."""
     if (encoding := json.detect_encoding(data)).startswith("utf-16"):
         return data.decode(encoding, "replace")
-    return "\n".join(_decoded(line, language) for line in data.splitlines())
+    return "\n".join(_decode_line(line, language) for line in data.splitlines())
 
-# %% ../../nbs/01_split.ipynb #bd6f3131
-def _fits(stem: str, path: Path) -> bool:
+# %% ../../nbs/01_split.ipynb #1aba13e3
+def _number_matches_folder(stem: str, path: Path) -> bool:
     folders = {name.lower() for name in path.parts[-3:-1]} & set(EMOTIONS)
-    return _is_released(stem) and (not folders or emotion_and_sentence(stem)[0] in folders)
+    return _is_esd_stem(stem) and (not folders or emotion_and_sentence(stem)[0] in folders)
 
 
-def _clips(files: Iterable[Path]) -> dict[str, Path]:
+def _correctly_numbered_clips(files: Iterable[Path]) -> dict[str, Path]:
     found = clips_by_stem("ESD", files, _STEM)
-    fitting = {stem: path for stem, path in found.items() if _fits(stem, path)}
+    fitting = {stem: path for stem, path in found.items() if _number_matches_folder(stem, path)}
     say(
         "ESD: clips left out, since their number doesn't fit their folder or the release",
         found.keys() - fitting,
     )
     return fitting
 
-# %% ../../nbs/01_split.ipynb #23b7aa7a
-def _labels(stem: str, neutral: str, texts: Mapping[str, str]) -> dict[str, str]:
+# %% ../../nbs/01_split.ipynb #a1c6510d
+def _item_labels(stem: str, neutral: str, texts: Mapping[str, str]) -> dict[str, str]:
     emotion, sentence = emotion_and_sentence(stem)
     return {
         "text": texts.get(stem, ""),
@@ -137,7 +145,7 @@ def _labels(stem: str, neutral: str, texts: Mapping[str, str]) -> dict[str, str]
 def items(root: Path | str) -> pd.DataFrame:
     """The emotional items of every speaker below `root`, with the study's split."""
     files = files_under(root)
-    found = _clips(files)
+    found = _correctly_numbered_clips(files)
     texts: dict[str, str] = {}
     speakers = {stem[:4] for stem in found}
     for path in files:
@@ -145,7 +153,8 @@ def items(root: Path | str) -> pd.DataFrame:
             texts |= parse_transcript(decode_transcript(path.read_bytes(), language_of(path.stem)))
     neutrals = partners(speakers)
     rows = [
-        cells | _labels(stem, neutrals[stem], texts) for stem, cells in pair("ESD", neutrals, found).items()
+        cells | _item_labels(stem, neutrals[stem], texts)
+        for stem, cells in pair("ESD", neutrals, found).items()
     ]
     table = as_items("ESD", root, rows, "0011_000351.wav")
     say(f"ESD: of {len(SPEAKERS)} speakers, missing from this copy", set(SPEAKERS) - speakers)

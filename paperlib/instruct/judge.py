@@ -34,8 +34,8 @@ from .services import Answer
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/05_judge.ipynb #a7d82bb4
-def _request(part: dict[str, Any], rubric: Rubric) -> Request | Answer:
+# %% ../../nbs/05_judge.ipynb #18a9e571
+def _request_or_failure(part: dict[str, Any], rubric: Rubric) -> Request | Answer:
     if not part.get("gen_path"):
         return Answer("missing audio", "there is no gen_path")
     if not (part.get("instruction") or "").strip():
@@ -43,7 +43,7 @@ def _request(part: dict[str, Any], rubric: Rubric) -> Request | Answer:
     return rubric.request(part["instruction"], clip_path(part))
 
 
-def _record(answer: Answer, options: Options, rubric: Rubric) -> dict[str, Any]:
+def _judge_field(answer: Answer, options: Options, rubric: Rubric) -> dict[str, Any]:
     """A part's `judge` field. `request` is the key of its raw replies in the store."""
     record = {
         "format": FORMAT,
@@ -58,34 +58,34 @@ def _record(answer: Answer, options: Options, rubric: Rubric) -> dict[str, Any]:
     }
     return {name: value for name, value in record.items() if value}
 
-# %% ../../nbs/05_judge.ipynb #6805cf3d
+# %% ../../nbs/05_judge.ipynb #1df3e83e
 def judge_lines(
     lines: Sequence[Line], client: Client, rubric: Rubric, tasks: Sequence[str] = TASKS
 ) -> list[Line]:
     """A copy of `lines` in which each part of `tasks` has its `gemini_score` and `judge`."""
     judged = copy.deepcopy(list(lines))
-    asked = [(part, _request(part, rubric)) for _, _, part in parts(judged, tasks)]
+    asked = [(part, _request_or_failure(part, rubric)) for _, _, part in parts(judged, tasks)]
     answers = iter(client.ask([each for _, each in asked if isinstance(each, Request)], rubric.parse))
     for part, each in asked:
         answer = next(answers) if isinstance(each, Request) else each
         part["gemini_score"] = answer.value.follows if answer.ok else None
-        part["judge"] = _record(answer, client.options, rubric)
+        part["judge"] = _judge_field(answer, client.options, rubric)
     return judged
 
 
 def estimate_lines(
     lines: Sequence[Line], client: Client, rubric: Rubric, tasks: Sequence[str] = TASKS
 ) -> Estimate:
-    """What `judge_lines` would send, and cost."""
-    asked = [_request(part, rubric) for _, _, part in parts(lines, tasks)]
+    """What `judge_lines` would send, and what that would cost."""
+    asked = [_request_or_failure(part, rubric) for _, _, part in parts(lines, tasks)]
     return client.estimate([each for each in asked if isinstance(each, Request)], rubric.parse)
 
-# %% ../../nbs/05_judge.ipynb #92ec5842
+# %% ../../nbs/05_judge.ipynb #aa097905
 ADDED = ["verdict", "status", "detail", "judge", "audio", "findings"]
 
 
 def judge_trials(trials: pd.DataFrame, client: Client, rubric: Rubric | None = None) -> pd.DataFrame:
-    """Judge a table with `instruction` and `path`; it gains the columns `ADDED`."""
+    """A table of clips, each with its `instruction` and `path`, with the judge's columns `ADDED`."""
     check_columns(map(str, trials.columns), ["path", "instruction"])
     if trials.empty:
         raise PaperlibError("There are no clips to judge.")
@@ -104,7 +104,8 @@ def judge(clips: pd.DataFrame, *, prompt_file: Path | str | None = None, **optio
     the `model` that answered, and the rest of `ADDED`. Other columns, such as `id`, `task`, `text` and
     `language`, are kept. `options` are those of `Options`, such as `max_cost=5`. No reply is bought twice.
     """
-    if "judge" not in clips and (taken := [name for name in (*ADDED, "model") if name in clips]):
+    taken = [name for name in (*ADDED, "model") if name in clips]
+    if taken and "judge" not in clips:  # a table that we judged before may be judged again
         raise PaperlibError(f"The judge would overwrite the column {taken[0]!r}; rename it.")
     client = Client(Options(**options))
     judged = judge_trials(clips, client, load_rubric(prompt_file))
@@ -113,17 +114,21 @@ def judge(clips: pd.DataFrame, *, prompt_file: Path | str | None = None, **optio
         log.warning("Clips without a verdict: %d of %d. `status` says why.", lacking, len(judged))
     return judged.assign(model=judged["judge"].map(name_of))
 
-# %% ../../nbs/05_judge.ipynb #a4abcc9b
-def _statistics(trials: pd.DataFrame, name: str) -> str:
-    rule, rows, percentages = "=" * 60, [], []
+# %% ../../nbs/05_judge.ipynb #c9a95cb9
+def _official_table(trials: pd.DataFrame, name: str) -> str:
+    rows, percentages = [], []
     for task in TASKS:
         verdicts = trials.loc[trials["task"] == task, "verdict"]
         true, valid = int(verdicts.sum()), int(verdicts.count())
-        percentages += [100 * (true / valid)] if valid else []
+        percentage = 0.0
+        if valid:
+            percentage = 100 * (true / valid)
+            percentages.append(percentage)
         counts = f"{true:3d}/{valid:3d} valid, {len(verdicts) - valid:3d} null"
-        rows.append(f"{task:>8}: {percentages[-1] if valid else 0:6.2f}% ({counts})")
+        rows.append(f"{task:>8}: {percentage:6.2f}% ({counts})")
     if percentages:
         rows.append(f"     AVG: {sum(percentages) / len(percentages):6.2f}% (macro average)")
+    rule = "=" * 60
     return "\n".join(
         ["", rule, "EVALUATION STATISTICS", rule, *rows, rule, f"Judge: {name or 'no verdicts'}"]
     )
@@ -131,4 +136,4 @@ def _statistics(trials: pd.DataFrame, name: str) -> str:
 
 def official_figures(trials: pd.DataFrame) -> str:
     """The official script's table, once for each judge, with the judge's name under it."""
-    return "\n".join(_statistics(rows, name) for name, rows in by_judge(trials).items())
+    return "\n".join(_official_table(rows, name) for name, rows in by_judge(trials).items())

@@ -40,19 +40,19 @@ from .intervals import Floats
 from .scales import Scale
 from ..settings import Settings
 
-# %% ../../nbs/02_metrics.ipynb #eef541dc
+# %% ../../nbs/02_metrics.ipynb #5b72ee09
 class Observed(NamedTuple):
     """The `observations` that one metric or count averages."""
 
     name: str
     rows: pd.DataFrame
-    excluded: pd.DataFrame = pd.DataFrame()  # clips that had their scores, each with its `cause`
+    excluded: pd.DataFrame = pd.DataFrame()  # clips that have scores but aren't averaged, with a `cause`
     between: Sequence[pd.DataFrame] = ()  # for normalised RA, the neutral and the emotional observations
 
 
 @dataclass(frozen=True)
 class Metric:
-    """All that is known of a metric."""
+    """How a metric is worked out, and how it is shown."""
 
     name: str  # in summary.csv
     label: str  # in tables and plots
@@ -68,10 +68,10 @@ class Metric:
     digits: int = 2
     tolerance: float | None = None  # how far `make verify` lets a stored score in `columns` differ
     main: bool = True  # whether the main table and plot show it
-    alphas: Callable[[Scale | Settings], Sequence[float]] = lambda scale: ()  # those that a ladder must have
-    curve: str = ""  # the curve whose items it has, if not its own
-    absent: str = ""  # the notice where it is left out, if there is more to say than a missing column
-    undefined: str = ""  # why an intact clip may have no value, which is then no loss
+    alphas: Callable[[Scale | Settings], Sequence[float]] = lambda scale: ()  # the settings that it needs
+    curve: str = ""  # the curve whose items it is averaged over, if not its own
+    absent: str = ""  # the notice when it can't be computed, if naming the missing column isn't enough
+    undefined: str = ""  # why an intact clip may have no value, which doesn't count as a failure
     observe: Callable[[Measured, str], Iterator[Observed]] | None = None
 
     @property
@@ -79,7 +79,7 @@ class Metric:
         """Whether it needs one of the slow rulers, which may cover only a sample of the items."""
         return not set(SAMPLED).isdisjoint(self.columns)
 
-# %% ../../nbs/02_metrics.ipynb #6fd62a34
+# %% ../../nbs/02_metrics.ipynb #c64910b4
 DECLARED: dict[str, Metric] = {}
 LABELS: dict[str, str] = {}  # each metric's label with its unit
 _COUNTS = (
@@ -90,7 +90,8 @@ _COUNTS = (
 
 def declare(metric: Metric) -> None:
     """Add a metric to every later summary, comparison, table and plot of this process."""
-    name, given = metric.name, [metric.columns] if isinstance(metric.columns, str) else metric.columns
+    name = metric.name
+    given = [metric.columns] if isinstance(metric.columns, str) else metric.columns
     columns = tuple(map(column_name, given or [name]))
     if re.fullmatch(_COUNTS, name) or (name in DECLARED and DECLARED[name].columns != columns):
         raise PaperlibError(f"the name '{name}' is taken by another metric or a count; choose another")
@@ -103,10 +104,10 @@ def declare(metric: Metric) -> None:
     for column in columns:
         if not score_columns([column]):
             SCORE_COLUMNS[column] = float if metric.numeric else str
-    LABELS[name] = ", ".join(filter(None, [metric.label, metric.unit]))
+    LABELS[name] = ", ".join(part for part in (metric.label, metric.unit) if part)
     DECLARED[name] = replace(metric, columns=columns, range=(0, 1) if metric.share else metric.range)
 
-# %% ../../nbs/02_metrics.ipynb #acfafe37
+# %% ../../nbs/02_metrics.ipynb #18ba08d8
 def _on_curve(measured: Measured, name: str) -> Iterator[Observed]:
     curve = measured.curve
     yield Observed(name, observations(curve.rows, curve.rows["score"]), curve.excluded)
@@ -116,14 +117,14 @@ def _on_curve(measured: Measured, name: str) -> Iterator[Observed]:
         items = items.assign(at=pd.Series("", items.index, items["at"].dtype))
         excluded = items["ladder"].isin(curve.excluded["ladder"])
         yield Observed(f"incomplete_{name}", observations(items, excluded))
-    yield from _apart(measured, name)
+    yield from _count_unmatched(measured, name)
 
 
-def _apart(measured: Measured, name: str) -> Iterator[Observed]:
+def _count_unmatched(measured: Measured, name: str) -> Iterator[Observed]:
     if len(apart := measured.curve.apart):
         yield Observed(f"apart_{name}", observations(apart, np.ones(len(apart))))
 
-# %% ../../nbs/02_metrics.ipynb #455c657c
+# %% ../../nbs/02_metrics.ipynb #540507d4
 def _with_values(metric: Metric, measured: Measured, value: Callable[[pd.DataFrame], Any]) -> Measured:
     clips, rows = measured.clips, measured.rows
     others = (clips.values(column, rows).notna() for column in metric.columns[1:] if column != RANKER)
@@ -132,16 +133,16 @@ def _with_values(metric: Metric, measured: Measured, value: Callable[[pd.DataFra
     return replace(measured, rows=rows.assign(score=values))
 
 
-def _of_knobs(name: str, parts: Sequence[pd.DataFrame]) -> Iterator[Observed]:
+def _joined(name: str, parts: Sequence[pd.DataFrame]) -> Iterator[Observed]:
     if parts:
         yield Observed(name, pd.concat(parts, ignore_index=True))
 
 
-def _observed(metric: Metric, measured: Measured) -> Iterator[Observed]:
+def _observe_metric(metric: Metric, measured: Measured) -> Iterator[Observed]:
     if metric.observe:
         yield from metric.observe(measured, metric.name)
     elif metric.per == "ladder" and metric.value:
-        yield from _of_knobs(metric.name, [each.observations(metric.value(each)) for each in measured.knobs])
+        yield from _joined(metric.name, [each.observations(metric.value(each)) for each in measured.knobs])
     elif metric.per == "clip":
         valued = _with_values(metric, measured, metric.value) if metric.value else measured
         yield from _on_curve(valued, metric.name)
@@ -149,59 +150,61 @@ def _observed(metric: Metric, measured: Measured) -> Iterator[Observed]:
 # %% ../../nbs/02_metrics.ipynb #8ed71163
 declare(Metric("mos", "MOS", range=(1, 5), better="higher", tolerance=0.05))
 
-# %% ../../nbs/02_metrics.ipynb #7962e23f
+# %% ../../nbs/02_metrics.ipynb #16dc17a9
 RUNAWAY = 3
 
 
-def _pooled(measured: Measured, name: str) -> Iterator[Observed]:
+def _pooled_cer(measured: Measured, name: str) -> Iterator[Observed]:
     rows = measured.curve.rows
     rates = observations(rows, rows["cer"])
     yield Observed(name, rates.assign(weight=rates["weight"] * rows["length"]), measured.curve.excluded)
 
 
-def _capped(measured: Measured, name: str) -> Iterator[Observed]:
+def _capped_cer(measured: Measured, name: str) -> Iterator[Observed]:
     rows = measured.curve.rows
     rows = rows[rows["system"].isin(rows["system"][rows["cer"] > RUNAWAY])]
     if len(rates := observations(rows, rows["cer"])):
         yield Observed(name, rates.assign(value=rates["value"].clip(upper=1)), measured.curve.excluded)
-        yield Observed("runaway", rates.assign(value=(rates["value"] > RUNAWAY) * 1.0))
+        yield Observed("runaway", rates.assign(value=(rates["value"] > RUNAWAY).astype(float)))
 
 
-_rate = partial(Metric, columns=["transcript"], range=(0, inf), better="lower", digits=3, curve="cer")
-declare(_rate("cer", "CER", absent="CER is left out: it needs each clip's text and transcript."))
-declare(_rate("cer_pooled", "Pooled CER", per="character", observe=_pooled, main=False))
-declare(_rate("cer_capped", "Capped CER", range=(0, 1), observe=_capped, main=False))
+_error_rate = partial(Metric, columns=["transcript"], range=(0, inf), better="lower", digits=3, curve="cer")
+declare(_error_rate("cer", "CER", absent="CER is left out: it needs each clip's text and transcript."))
+declare(_error_rate("cer_pooled", "Pooled CER", per="character", observe=_pooled_cer, main=False))
+declare(_error_rate("cer_capped", "Capped CER", range=(0, 1), observe=_capped_cer, main=False))
 CERS = tuple(name for name, metric in DECLARED.items() if metric.curve == "cer")
 
-# %% ../../nbs/02_metrics.ipynb #06715299
+# %% ../../nbs/02_metrics.ipynb #ef3ca9c6
 _NO_WORDS = "no spaces between words"
-declare(_rate("wer", "WER", value=lambda clips: clips["wer"], curve="", main=False, undefined=_NO_WORDS))
+declare(
+    _error_rate("wer", "WER", value=lambda clips: clips["wer"], curve="", main=False, undefined=_NO_WORDS)
+)
 
 # %% ../../nbs/02_metrics.ipynb #52cd53c5
 _NO_SECS = "SECS is left out: it needs scores in the column secs, which need each item's source."
 declare(Metric("secs", "SECS", range=(-1, 1), better="higher", digits=3, tolerance=0.01, absent=_NO_SECS))
 declare(Metric("loudness", "Loudness", unit="dBFS", digits=1, tolerance=0.1, main=False))
 
-# %% ../../nbs/02_metrics.ipynb #ebd62d50
+# %% ../../nbs/02_metrics.ipynb #b402b6bc
 _UNVOICED = "no voiced speech"
-_minor = partial(Metric, main=False)
-_pitch = partial(_minor, unit="semitones", digits=1, undefined=_UNVOICED)
-_time = partial(_minor, range=(0, inf))
+_outside_main_table = partial(Metric, main=False)
+_pitch = partial(_outside_main_table, unit="semitones", digits=1, undefined=_UNVOICED)
+_time = partial(_outside_main_table, range=(0, inf))
 declare(_pitch("pitch", "Pitch", unit="semitones above 55 Hz", tolerance=0.1))
 declare(_pitch("pitch_range", "Pitch range", range=(0, inf), tolerance=0.3))
 declare(_time("duration", "Duration", unit="s", tolerance=0.04, undefined="no speech"))
 declare(_time("rate", "Speaking rate", unit="characters/s", digits=1, tolerance=0.5, undefined="no text"))
 PROSODY = ("pitch", "pitch_range", "duration", "rate")
 
-# %% ../../nbs/02_metrics.ipynb #74fcc26d
-_distance = partial(_minor, range=(0, inf), better="lower", undefined="no source")
-_similarity = partial(_minor, range=(-1, 1), better="higher", digits=3, undefined="no source")
+# %% ../../nbs/02_metrics.ipynb #5778950d
+_distance = partial(_outside_main_table, range=(0, inf), better="lower", undefined="no source")
+_similarity = partial(_outside_main_table, range=(-1, 1), better="higher", digits=3, undefined="no source")
 declare(_distance("mcd", "MCD", unit="dB", tolerance=0.05))
 declare(_distance("f0_rmse", "F0 RMSE", unit="cents", digits=0, tolerance=10, undefined=_UNVOICED))
 declare(_similarity("emotion_similarity", "Emotion similarity", tolerance=0.01))
 AGAINST_SOURCE = ("secs", "mcd", "f0_rmse", "emotion_similarity")
 
-# %% ../../nbs/02_metrics.ipynb #fd22be0e
+# %% ../../nbs/02_metrics.ipynb #40ceb83d
 def _ra(measured: Measured, name: str) -> Iterator[Observed]:
     ra, *counts = _on_curve(measured, name)
     yield ra
@@ -217,31 +220,36 @@ def _ra(measured: Measured, name: str) -> Iterator[Observed]:
 
 _NO_RA = "RA, with EIT and BWS-auto, is left out: it needs a ranker's scores in an ra_* column."
 _NO_SPAN = "Normalised RA is left out: it needs both anchors (source and neutral)."
-_ranked = partial(Metric, columns=[RANKER], main=False)
-declare(_ranked("ra", "RA", observe=_ra, tolerance=0.02, main=True, absent=_NO_RA))
-declare(_ranked("ra_norm", "Normalised RA", per="slice", curve="ra", main=True))
-declare(_ranked("anchor_span", "Anchor span", per="slice", absent=_NO_SPAN))
+_from_ranker = partial(Metric, columns=[RANKER], main=False)
+declare(_from_ranker("ra", "RA", observe=_ra, tolerance=0.02, main=True, absent=_NO_RA))
+declare(_from_ranker("ra_norm", "Normalised RA", per="slice", curve="ra", main=True))
+declare(_from_ranker("anchor_span", "Anchor span", per="slice", absent=_NO_SPAN))
 
-# %% ../../nbs/02_metrics.ipynb #1869e8fb
+# %% ../../nbs/02_metrics.ipynb #f617a003
 def _eit(ladders: Ladders) -> pd.DataFrame:
-    if not (scale := ladders.scale).eit:
+    scale = ladders.scale
+    if not scale.eit:
         return pd.DataFrame()
-    return pd.DataFrame(
-        ranking.eit(ladders.at(scale.eit), ladders.clips.settings.tie), columns=scale.eit_pairs
-    )
+    outcomes = ranking.eit(ladders.at(scale.eit), ladders.clips.settings.tie)
+    return pd.DataFrame(outcomes, columns=scale.eit_pairs)
 
 
 def _eit_lost_wrong(ladders: Ladders) -> pd.DataFrame:
     outcomes = _eit(ladders).fillna(0).reindex(range(len(ladders.first)))
-    return outcomes.mul(np.where(ladders.have(ladders.scale.eit), 1, np.nan), axis=0)
+    all_listed = ladders.have(ladders.scale.eit)
+    return outcomes.mul(np.where(all_listed, 1, np.nan), axis=0)
 
 
 _NO_EIT = "EIT is left out: it needs items scored at alphas {alphas}; choose others with --eit."
-_order = partial(_ranked, per="ladder", share=True, better="higher")
-declare(_order("eit", "EIT", value=_eit, alphas=lambda s: s.eit, absent=_NO_EIT))
-declare(_order("eit_lost_wrong", "EIT, failed counted wrong", value=_eit_lost_wrong, alphas=lambda s: s.eit))
+_share_in_order = partial(_from_ranker, per="ladder", share=True, better="higher")
+declare(_share_in_order("eit", "EIT", value=_eit, alphas=lambda s: s.eit, absent=_NO_EIT))
+declare(
+    _share_in_order(
+        "eit_lost_wrong", "EIT, failed counted wrong", value=_eit_lost_wrong, alphas=lambda s: s.eit
+    )
+)
 
-# %% ../../nbs/02_metrics.ipynb #25f091e7
+# %% ../../nbs/02_metrics.ipynb #c7803d5f
 def _bws(ladders: Ladders) -> pd.DataFrame:
     if not (alphas := ladders.scale.bws):
         return pd.DataFrame()
@@ -249,27 +257,27 @@ def _bws(ladders: Ladders) -> pd.DataFrame:
     return pd.DataFrame(points, columns=[f"{alpha:g}" for alpha in alphas])
 
 
-def _along(statistic: Callable[..., Floats], ladders: Ladders) -> Floats:
+def _statistic_per_ladder(statistic: Callable[..., Floats], ladders: Ladders) -> Floats:
     alpha, score = ladders.outputs[["alpha", "score"]].to_numpy().T
     return statistic(ladders.number, alpha, score, ladders.clips.settings.tie, len(ladders.first))
 
 
-def _value(question: Callable[[Ladders], pd.DataFrame], ladders: Ladders) -> pd.Series:
+def _ladder_values(question: Callable[[Ladders], pd.DataFrame], ladders: Ladders) -> pd.Series:
     return question(ladders)["value"]
 
 
 _NO_BWS = "BWS-auto is left out: it needs items scored at alphas {alphas}; choose others with --bws."
 declare(
-    _ranked(
+    _from_ranker(
         "bws", "BWS-auto", per="ladder", value=_bws, alphas=lambda s: s.bws, range=(-1, 1), absent=_NO_BWS
     )
 )
-declare(_order("ordered", "Ordered", value=partial(_value, questions.ordered)))
-_rho = partial(_along, ranking.spearman)
-declare(_order("spearman", "Spearman", value=_rho, share=False, range=(-1, 1)))
+declare(_share_in_order("ordered", "Ordered", value=partial(_ladder_values, questions.ordered)))
+_spearman = partial(_statistic_per_ladder, ranking.spearman)
+declare(_share_in_order("spearman", "Spearman", value=_spearman, share=False, range=(-1, 1)))
 
-# %% ../../nbs/02_metrics.ipynb #e05073a7
-def _levels(measured: Measured, name: str, role: str) -> Iterator[Observed]:
+# %% ../../nbs/02_metrics.ipynb #d9c9d79d
+def _level_pairs_in_order(measured: Measured, name: str, role: str) -> Iterator[Observed]:
     rows = measured.curve.rows if role == OUTPUT else measured.rows
     rows = rows[(rows["role"] == role) & rows["rank"].notna()]
     sets = rows.groupby(["group", "at", "set"], observed=True).ngroup().to_numpy(np.intp)
@@ -282,12 +290,16 @@ def _levels(measured: Measured, name: str, role: str) -> Iterator[Observed]:
 _NO_LEVELS = (
     "Level order is left out: it needs one speaker's sentence at two levels, such as LO and HI, or 1 and 2."
 )
-_pairs = partial(_order, label="Level pairs in order", per="pair")
-declare(_pairs("validity", observe=partial(_levels, role=EMOTIONAL)))
-declare(_pairs("level_order", observe=partial(_levels, role=OUTPUT), curve="ra", absent=_NO_LEVELS))
+_share_of_level_pairs = partial(_share_in_order, label="Level pairs in order", per="pair")
+declare(_share_of_level_pairs("validity", observe=partial(_level_pairs_in_order, role=EMOTIONAL)))
+declare(
+    _share_of_level_pairs(
+        "level_order", observe=partial(_level_pairs_in_order, role=OUTPUT), curve="ra", absent=_NO_LEVELS
+    )
+)
 
-# %% ../../nbs/02_metrics.ipynb #39266eaf
-_ROUNDING = 1e-9
+# %% ../../nbs/02_metrics.ipynb #83c270e0
+_ROUNDING = 1e-9  # so that a clip exactly on a limit passes
 
 
 def _usable(measured: Measured, name: str, strict: bool) -> Iterator[Observed]:
@@ -296,28 +308,35 @@ def _usable(measured: Measured, name: str, strict: bool) -> Iterator[Observed]:
     rows = measured.rows.assign(score=real.loc[measured.rows.index] - settings.mos_margin)
     rows = rows[rows["score"].notna() & ~rows["outside_sample"]]
     own_fault = [kind for kind in rows["kind"].cat.categories if kind and not kind.startswith("source")]
-    scored, silent = rows["mos"].notna() & rows["cer"].notna(), rows["kind"] == "silent"
-    lost = (rows["role"] == OUTPUT) & rows["kind"].isin(own_fault)
+    scored = rows["mos"].notna() & rows["cer"].notna()
+    silent = rows["kind"] == "silent"
+    failed = (rows["role"] == OUTPUT) & rows["kind"].isin(own_fault)
     natural = ~silent & (rows["mos"] >= rows["score"] - _ROUNDING)
-    clear = rows["cer"] <= (settings.cer_strict if strict else settings.cer_loose) + _ROUNDING
-    yield Observed(name, observations(rows, (natural & clear).astype(float).where(scored | silent | lost)))
+    cer_limit = settings.cer_strict if strict else settings.cer_loose
+    intelligible = rows["cer"] <= cer_limit + _ROUNDING
+    usable = (natural & intelligible).astype(float)
+    yield Observed(name, observations(rows, usable.where(scored | silent | failed)))
     if len(rows) and not strict:  # the two shares have one curve
-        yield from _apart(replace(measured, rows=rows[rows["role"] == OUTPUT]), "usable")
+        yield from _count_unmatched(replace(measured, rows=rows[rows["role"] == OUTPUT]), "usable")
 
 
-_NO_BAR = "The usable share is left out: it needs the MOS of the real emotional recordings (source)."
-_passes = partial(
+_NO_REAL_MOS = "The usable share is left out: it needs the MOS of the real emotional recordings (source)."
+_usable_share = partial(
     Metric, columns=["mos", "transcript"], share=True, better="higher", curve="usable", main=False
 )
-declare(_passes("usable_strict", "Usable, strict", observe=partial(_usable, strict=True), absent=_NO_BAR))
-declare(_passes("usable_loose", "Usable, loose", observe=partial(_usable, strict=False)))
+declare(
+    _usable_share(
+        "usable_strict", "Usable, strict", observe=partial(_usable, strict=True), absent=_NO_REAL_MOS
+    )
+)
+declare(_usable_share("usable_loose", "Usable, loose", observe=partial(_usable, strict=False)))
 
-# %% ../../nbs/02_metrics.ipynb #062d38eb
+# %% ../../nbs/02_metrics.ipynb #3d17fe68
 def _reach(measured: Measured, name: str) -> Iterator[Observed]:
     own = [ladders.observations(questions.rise(ladders)["value"]) for ladders in measured.knobs]
     real = evidence.real_reach(measured.rows)
     knobs = [group for ladders in measured.knobs for group in ladders.first["group"].unique()]
-    yield from _of_knobs(name, [*own, real[real["group"].isin(knobs)]])
+    yield from _joined(name, [*own, real[real["group"].isin(knobs)]])
 
 
 def _heard_right(clips: pd.DataFrame) -> pd.Series:
@@ -326,74 +345,78 @@ def _heard_right(clips: pd.DataFrame) -> pd.Series:
 
 _NO_REACH = "Reach and specificity are left out: they need the named emotion's emo_* score at two alphas."
 _NO_HEARD = "Emotion accuracy is left out: it needs the column heard, and an emotion that its ruler knows."
-_evident = partial(Metric, columns=[EVIDENCE], per="ladder", better="higher", main=False)
-_heard = partial(Metric, columns=["heard"], numeric=False, share=True, better="higher", main=False)
-declare(_evident("reach", "Reach", observe=_reach, tolerance=0.02, absent=_NO_REACH))
-declare(_evident("specificity", "Specificity", value=questions.specific, share=True))
-declare(_heard("emotion_accuracy", "Emotion accuracy", value=_heard_right, absent=_NO_HEARD))
+_from_evidence = partial(Metric, columns=[EVIDENCE], per="ladder", better="higher", main=False)
+_from_heard = partial(Metric, columns=["heard"], numeric=False, share=True, better="higher", main=False)
+declare(_from_evidence("reach", "Reach", observe=_reach, tolerance=0.02, absent=_NO_REACH))
+declare(_from_evidence("specificity", "Specificity", value=questions.specific, share=True))
+declare(_from_heard("emotion_accuracy", "Emotion accuracy", value=_heard_right, absent=_NO_HEARD))
 
-# %% ../../nbs/02_metrics.ipynb #7bd199a7
+# %% ../../nbs/02_metrics.ipynb #70eb03ff
 QUESTIONS: dict[str, Callable[[Ladders], pd.DataFrame]] = {
     "ordered": questions.ordered,
     "reach": questions.rise,
 }
 
 
-def _ask(
+def _declare_estimate(
     name: str, label: str, column: str, question: Callable[[Ladders], pd.DataFrame], **more: Any
 ) -> None:
     QUESTIONS[name] = question
-    value = partial(_value, question)
+    value = partial(_ladder_values, question)
     declare(Metric(name, label, columns=[column], per="ladder", value=value, main=False, **more))
 
 
-_at_worst = partial(_ask, undefined="no clip at the worst setting")
-_anchored = partial(_ask, undefined="no neutral recording")
-_unanchored = partial(_ask, undefined="read from its neutral recording instead")
-_at_worst("words_lost", "Words lost", "transcript", questions.words_lost, share=True, better="lower")
-_at_worst("mos_kept", "MOS kept", "mos", questions.mos_kept, range=(0, inf), better="higher")
-_anchored("strength", "Strength", EVIDENCE, questions.strength, better="higher")
-_unanchored("top_evidence", "Evidence at the top", EVIDENCE, questions.top_evidence)
-_anchored("lead", "Lead", EVIDENCE, questions.lead, better="higher")
-_unanchored("lead_change", "Lead along the knob", EVIDENCE, questions.lead_change, better="higher")
-_unanchored("lead_top", "Lead at the top", EVIDENCE, questions.lead_top, better="higher")
-_ask("evenness", "Evenness", RANKER, questions.evenness, range=(0, 1), better="higher")
-_ask("fall", "Largest fall", RANKER, questions.fall, range=(0, 1), better="lower")
-_ask("ra_rise", "Rise in RA", RANKER, questions.rise, better="higher")
+_declare_at_worst = partial(_declare_estimate, undefined="no clip at the worst setting")
+_declare_anchored = partial(_declare_estimate, undefined="no neutral recording")
+_declare_unanchored = partial(_declare_estimate, undefined="read from its neutral recording instead")
+_declare_at_worst("words_lost", "Words lost", "transcript", questions.words_lost, share=True, better="lower")
+_declare_at_worst("mos_kept", "MOS kept", "mos", questions.mos_kept, range=(0, inf), better="higher")
+_declare_anchored("strength", "Strength", EVIDENCE, questions.strength, better="higher")
+_declare_unanchored("top_evidence", "Evidence at the top", EVIDENCE, questions.top_evidence)
+_declare_anchored("lead", "Lead", EVIDENCE, questions.lead, better="higher")
+_declare_unanchored("lead_change", "Lead along the knob", EVIDENCE, questions.lead_change, better="higher")
+_declare_unanchored("lead_top", "Lead at the top", EVIDENCE, questions.lead_top, better="higher")
+_declare_estimate("evenness", "Evenness", RANKER, questions.evenness, range=(0, 1), better="higher")
+_declare_estimate("fall", "Largest fall", RANKER, questions.fall, range=(0, 1), better="lower")
+_declare_estimate("ra_rise", "Rise in RA", RANKER, questions.rise, better="higher")
 
-# %% ../../nbs/02_metrics.ipynb #ca61a0f5
-def _slope(ladders: Ladders) -> pd.Series:
+# %% ../../nbs/02_metrics.ipynb #0f7fee14
+def _loudness_slope(ladders: Ladders) -> pd.Series:
     clips = ladders.outputs[["alpha", "score"]].set_axis(ladders.number).dropna()
     centred = clips - clips.groupby(level=0).transform("mean")
     sums = centred.mul(centred["alpha"], axis=0).groupby(level=0).sum()
     return (sums["score"] / sums["alpha"].where(sums["alpha"] > 0)).reindex(range(len(ladders.first)))
 
 
-def _per_unit(ladders: Ladders) -> pd.Series:
-    return _slope(ladders) * (np.nan if ladders.scale.by_position else 1)
+def _loudness_per_alpha(ladders: Ladders) -> pd.Series:
+    if ladders.scale.by_position:
+        return pd.Series(np.nan, range(len(ladders.first)))
+    return _loudness_slope(ladders)
 
 
-def _over_range(ladders: Ladders) -> pd.Series:
+def _loudness_over_range(ladders: Ladders) -> pd.Series:
+    if not ladders.scale.by_position:
+        return pd.Series(np.nan, range(len(ladders.first)))
     alphas = ladders.scale.usual or ladders.scale.rungs
-    return _slope(ladders) * (alphas[-1] - alphas[0] if ladders.scale.by_position else np.nan)
+    return _loudness_slope(ladders) * (alphas[-1] - alphas[0])
 
 
-_level = partial(Metric, columns=["loudness"], per="ladder", digits=1, main=False)
-declare(_level("loudness_slope", "dB per unit of α", value=_per_unit))
-declare(_level("loudness_change", "dB over the knob's range", value=_over_range))
+_loudness_trend = partial(Metric, columns=["loudness"], per="ladder", digits=1, main=False)
+declare(_loudness_trend("loudness_slope", "dB per unit of α", value=_loudness_per_alpha))
+declare(_loudness_trend("loudness_change", "dB over the knob's range", value=_loudness_over_range))
 LOUDNESS_SLOPES = ("loudness_slope", "loudness_change")
 
-# %% ../../nbs/02_metrics.ipynb #d8c5e3ab
+# %% ../../nbs/02_metrics.ipynb #62da0071
 def _ranker_counts(measured: Measured) -> Iterator[Observed]:
     rows, ladders, ranker = measured.rows, measured.ladders, measured.column
     yield Observed("degenerate", observations(rows, rows[f"degenerate {ranker}"]))
-    if (trained := details_of(measured.clips.signatures[ranker]).get("emotions")) is not None:
-        yield Observed(
-            "pooled_ranker", ladders.observations(~ladders.first["emotion"].isin(trained.split(",")))
-        )
+    trained = details_of(measured.clips.signatures[ranker]).get("emotions")
+    if trained is not None:
+        untrained = ~ladders.first["emotion"].isin(trained.split(","))
+        yield Observed("pooled_ranker", ladders.observations(untrained))
 
 
-def _losses(every: Measured) -> Iterator[Observed]:
+def _problem_counts(every: Measured) -> Iterator[Observed]:
     rows, ladders = every.rows, every.ladders
     yield Observed("items", ladders.observations(np.ones(len(ladders.first))))
     if rows["outside_sample"].any():
@@ -412,32 +435,36 @@ def _losses(every: Measured) -> Iterator[Observed]:
     repeats = np.bincount(ladders.number, ladders.outputs["repeated"]) > 0
     yield Observed("repeated_file", ladders.observations(repeats))
 
-# %% ../../nbs/02_metrics.ipynb #947ddc1f
+# %% ../../nbs/02_metrics.ipynb #8923cfab
 def observe(
     clips: Clips, rows: pd.DataFrame, paired: bool = False, names: Container[str] = DECLARED
 ) -> Iterator[tuple[Measured, Observed]]:
-    """The metrics of these `names`, and the counts, for rows from `clips.sliced`.
+    """The observations of the metrics in `names`, and of the counts, for rows from `clips.sliced`.
 
-    With `paired`, only the metrics that have a value for each item.
+    With `paired`, there are no counts, and only the metrics that have a value for each item.
     """
     metrics = [metric for metric in DECLARED.values() if metric.name in names]
-    metrics = [metric for metric in metrics if metric.per in ("clip", "ladder") or not paired]
+    if paired:
+        metrics = [metric for metric in metrics if metric.per in ("clip", "ladder")]
     metrics.sort(key=lambda metric: metric.columns != (metric.name,))
     for columns, group in groupby(metrics, lambda metric: metric.columns):
         alike = list(group)
         for measured in by_ruler(clips, rows, columns, matched=not paired):
             if measured.rows.empty:
                 continue
-            found = [each for metric in alike for each in _observed(metric, measured)]
-            found += _ranker_counts(measured) if DECLARED["ra"] in alike and not paired else ()
+            found = [each for metric in alike for each in _observe_metric(metric, measured)]
+            if DECLARED["ra"] in alike and not paired:
+                found += _ranker_counts(measured)
             yield from ((measured, each) for each in found if len(each.rows))
-    every = Measured(clips, rows)
-    yield from ((every, each) for each in (() if paired else _losses(every)) if len(each.rows))
+    if not paired:
+        every = Measured(clips, rows)
+        yield from ((every, each) for each in _problem_counts(every) if len(each.rows))
 
-# %% ../../nbs/02_metrics.ipynb #cad8f6c9
+# %% ../../nbs/02_metrics.ipynb #011a396c
 def is_headline(metric: str, at: str, scale: Scale) -> bool:
-    """Whether a main table shows a metric or count at this place, for a system on this scale."""
-    return at in scale.headlines(DECLARED[metric].alphas(scale) if metric in DECLARED else ())
+    """Whether a main table shows a metric or count at this setting or pair, for a system on this scale."""
+    alphas = DECLARED[metric].alphas(scale) if metric in DECLARED else ()
+    return at in scale.headlines(alphas)
 
 
 def main_metrics() -> list[str]:

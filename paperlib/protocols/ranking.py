@@ -25,7 +25,7 @@ def rises(lower: ArrayLike, higher: ArrayLike, tie: float) -> Floats:
     step = np.asarray(higher, float) - np.asarray(lower, float)
     return np.where(np.abs(step) <= tie_band(tie), 0.5, np.heaviside(step, 0.5))
 
-# %% ../../nbs/03_eit_and_bws.ipynb #c122fd66
+# %% ../../nbs/03_eit_and_bws.ipynb #513595e3
 EIT_PAIRS = ((0, 1), (1, 2), (0, 2))
 
 
@@ -35,58 +35,76 @@ def eit_labels(alphas: Sequence[float]) -> list[str]:
 
 
 def eit(scores: ArrayLike, tie: float) -> Floats:
-    """From items x (weak, medium, strong) to items x (W<M, M<S, W<S). An item with a NaN is all NaN."""
+    """Each item's outcomes for W<M, M<S and W<S, from a row with its weak, medium and strong scores.
+
+    An item that lacks a score gets NaN for all three.
+    """
     scores = np.asarray(scores, float)
     outcomes = np.column_stack([rises(scores[:, weak], scores[:, strong], tie) for weak, strong in EIT_PAIRS])
     return np.where(np.isnan(scores).any(axis=1, keepdims=True), np.nan, outcomes)
 
-# %% ../../nbs/03_eit_and_bws.ipynb #4b4a3cc7
+# %% ../../nbs/03_eit_and_bws.ipynb #f0c2bc66
 def bws(scores: ArrayLike, tie: float) -> Floats:
-    """From items x alphas of scores to points in [-1, 1]. An item with a NaN is all NaN."""
+    """Each clip's points, from -1 to 1, given scores with a row per item and a column per setting.
+
+    An item that lacks a score gets NaN at every setting.
+    """
     scores = np.asarray(scores, float)
     best = scores.max(axis=1, keepdims=True) - scores <= tie_band(tie)
     worst = scores - scores.min(axis=1, keepdims=True) <= tie_band(tie)
     with np.errstate(invalid="ignore"):  # an item with a NaN has no best clip: 0 / 0
         return np.asarray(best / best.sum(axis=1, keepdims=True) - worst / worst.sum(axis=1, keepdims=True))
 
-# %% ../../nbs/03_eit_and_bws.ipynb #aaae3e43
-def _pairs(ladder: NDArray[np.intp], alpha: Floats, score: Floats) -> Iterator[NDArray[np.intp]]:
-    """The rows of the lower and of the higher clips of every ladder's scored pairs, some at a time."""
-    rungs = np.lexsort((alpha, ladder))
-    rungs = rungs[~np.isnan(score[rungs])]
-    for gap in range(1, np.bincount(ladder[rungs]).max(initial=0)):
-        pairs = np.stack([rungs[:-gap], rungs[gap:]])
+# %% ../../nbs/03_eit_and_bws.ipynb #b85a16db
+def _pairs_within_ladders(
+    ladder: NDArray[np.intp], alpha: Floats, score: Floats
+) -> Iterator[NDArray[np.intp]]:
+    """The rows of the lower and the higher clip of every scored pair: neighbours first, then wider pairs."""
+    sorted_rows = np.lexsort((alpha, ladder))
+    sorted_rows = sorted_rows[~np.isnan(score[sorted_rows])]
+    for gap in range(1, np.bincount(ladder[sorted_rows]).max(initial=0)):
+        pairs = np.stack([sorted_rows[:-gap], sorted_rows[gap:]])
         yield pairs[:, ladder[pairs[0]] == ladder[pairs[1]]]
 
 
 def ordered(ladder: NDArray[np.intp], alpha: Floats, score: Floats, tie: float, ladders: int) -> Floats:
-    """The share of pairs in order for ladders numbered from 0, given a row per clip. NaN under two scores."""
+    """Each ladder's share of pairs in order, or NaN if it has fewer than two scores.
+
+    The arrays have an entry for each clip. `ladder` numbers the ladders from 0, and `ladders` counts them.
+    """
     right, pairs = np.zeros(ladders), np.zeros(ladders)
-    for lower, higher in _pairs(ladder, alpha, score):
+    for lower, higher in _pairs_within_ladders(ladder, alpha, score):
         right += np.bincount(ladder[lower], rises(score[lower], score[higher], tie), ladders)
         pairs += np.bincount(ladder[lower], minlength=ladders)
     return right / np.where(pairs > 0, pairs, np.nan)
 
-# %% ../../nbs/03_eit_and_bws.ipynb #34c58195
+# %% ../../nbs/03_eit_and_bws.ipynb #38cfacee
 def spearman(ladder: NDArray[np.intp], alpha: Floats, score: Floats, tie: float, ladders: int) -> Floats:
-    """Each ladder's rank correlation of alpha and score, given a row per clip. NaN under two scores."""
-    by_alpha, by_score = np.zeros((2, len(ladder)))  # ranks, less their ladder's mean
-    for lower, higher in _pairs(ladder, alpha, score):
-        for rank, lead in ((by_alpha, 0.5), (by_score, rises(score[lower], score[higher], tie) - 0.5)):
-            rank[higher] += lead
-            rank[lower] -= lead
-    products = by_alpha * by_score, by_alpha**2, by_score**2
-    both, of_alpha, of_score = (np.bincount(ladder, each, ladders) for each in products)
-    spread = np.sqrt(of_alpha * of_score)
-    return np.where(of_alpha > 0, both / np.where(spread > 0, spread, 1), np.nan)
+    """Each ladder's rank correlation of setting and score, or NaN if it has fewer than two scores.
 
-# %% ../../nbs/03_eit_and_bws.ipynb #bec8ccab
-_WORDS = (
+    The arguments are those of `ordered`.
+    """
+    by_alpha, by_score = np.zeros((2, len(ladder)))  # each clip's rank, minus its ladder's mean rank
+    for lower, higher in _pairs_within_ladders(ladder, alpha, score):
+        by_alpha[higher] += 0.5
+        by_alpha[lower] -= 0.5
+        lead = rises(score[lower], score[higher], tie) - 0.5
+        by_score[higher] += lead
+        by_score[lower] -= lead
+    products = np.bincount(ladder, by_alpha * by_score, ladders)
+    alpha_squares = np.bincount(ladder, by_alpha**2, ladders)
+    score_squares = np.bincount(ladder, by_score**2, ladders)
+    spread = np.sqrt(alpha_squares * score_squares)
+    correlation = products / np.where(spread > 0, spread, 1)  # 0 where all the clips tie
+    return np.where(alpha_squares > 0, correlation, np.nan)
+
+# %% ../../nbs/03_eit_and_bws.ipynb #18a071b5
+_LEVEL_WORDS = (
     ("lo", "low", "weak", "mild"),
     ("md", "mid", "medium", "moderate", "normal"),
     ("hi", "high", "strong"),
 )
-_RANKS = {word: rank for rank, words in enumerate(_WORDS) for word in words}
+_RANKS = {word: rank for rank, words in enumerate(_LEVEL_WORDS) for word in words}
 
 
 def level_ranks(levels: pd.Series) -> Floats:
@@ -95,18 +113,24 @@ def level_ranks(levels: pd.Series) -> Floats:
     ranks = pd.to_numeric(pd.Series([_RANKS.get(name.lower(), name) for name in names]), errors="coerce")
     return np.asarray(ranks.to_numpy(float)[codes])
 
-# %% ../../nbs/03_eit_and_bws.ipynb #6d267623
+# %% ../../nbs/03_eit_and_bws.ipynb #11b80f1b
 def level_pairs(sets: NDArray[np.intp], rank: Floats, score: Floats, tie: float) -> tuple[Floats, Floats]:
-    """For each clip: its pairs in order (a tie is half) and all its pairs, with weaker clips of its set."""
+    """For each clip, how many weaker clips of its set it beats, and how many there are in all.
+
+    A tie counts as half.
+    """
     scores = np.unique(score)
     start = sets * (len(scores) + 1)  # a set's clips take the keys from here on, in order of score
     key = start + np.searchsorted(scores, score)
     tie_from = start + np.searchsorted(scores, score - tie_band(tie))
     tie_to = start + np.searchsorted(scores, score + tie_band(tie), side="right")
-    right, pairs, scored = np.zeros(len(sets)), np.zeros(len(sets)), ~np.isnan(score + rank)
+    right, pairs = np.zeros(len(sets)), np.zeros(len(sets))
+    scored = ~np.isnan(score) & ~np.isnan(rank)
     for level in np.unique(rank[scored])[1:]:
-        weaker, here = np.sort(key[scored & (rank < level)]), scored & (rank == level)
+        weaker = np.sort(key[scored & (rank < level)])
+        here = scored & (rank == level)
         edges = start, tie_from, tie_to, start + len(scores) + 1
         first, below, not_above, last = (np.searchsorted(weaker, edge[here]) for edge in edges)
-        right[here], pairs[here] = (below + not_above) / 2 - first, last - first
+        right[here] = (below + not_above) / 2 - first
+        pairs[here] = last - first
     return right, pairs
