@@ -153,7 +153,7 @@ def loading(what: str, fix: str) -> Iterator[None]:
         cause = " ".join(str(error).split())[:300]
         raise PaperlibError(f"{what} can't be loaded ({type(error).__name__}: {cause}). {fix}") from error
 
-# %% ../../nbs/rulers/base.ipynb #cc6d7c24
+# %% ../../nbs/rulers/base.ipynb #df11d5b3
 def unloaded(model: Any, file: Path) -> list[str]:
     """The names of a model's weights that are not those in a file, under that name or a longer one."""
     import torch
@@ -172,8 +172,8 @@ def require_weights(folder: Path, missing: Iterable[str], unused: str | None = N
     """Raise `PaperlibError` if a weight is `missing`, unless its name holds `unused`."""
     if needed := sorted(name for name in missing if unused is None or unused not in name):
         raise PaperlibError(
-            f"The checkpoint in {folder} doesn't match its model: {len(needed):,} weights would be random, "
-            f"such as {needed[0]}. Replace it with the publisher's files."
+            f"The checkpoint in {folder} doesn't match its model: {len(needed):,} of its weights would be "
+            f"random, such as {needed[0]}. Replace it with the publisher's files."
         )
 
 # %% ../../nbs/rulers/base.ipynb #c14780ce

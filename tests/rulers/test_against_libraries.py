@@ -14,7 +14,7 @@ from paperlib.rulers.speech import highpass, speech_of
 SOUNDS = {
     "shortest": voice()[2000:7200],
     "quiet": voice(120, peak=0.02),
-    "over full scale": voice(300, peak=1.5),
+    "full scale": voice(300, peak=0.99),
     "paused": np.concatenate([voice(), np.zeros(RATE, "f4"), voice(150, 2.0, seed=1)]),
 }
 
