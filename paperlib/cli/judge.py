@@ -6,11 +6,10 @@
 __all__ = ['log', 'THRESHOLDS', 'spellings', 'add_model_options', 'client_from', 'configure_judge', 'run_judge',
            'configure_build', 'run_build']
 
-# %% ../../nbs/cli/judge.ipynb #14d0cfa0
+# %% ../../nbs/cli/judge.ipynb #5de0964f
 import argparse
 import logging
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -174,7 +173,7 @@ def _add_verdicts(path: Path, judged: list[Line], tasks: Sequence[str], fruitles
         )
     return merged
 
-# %% ../../nbs/cli/judge.ipynb #189a2a51
+# %% ../../nbs/cli/judge.ipynb #5034645f
 def run_judge(args: argparse.Namespace) -> int:
     lines, rubric = read_lines(args.input_jsonl), load_rubric(args.prompt_file)
     tasks = TASKS if args.instruction_type == "ALL" else (args.instruction_type,)
@@ -194,9 +193,6 @@ def run_judge(args: argparse.Namespace) -> int:
         raise
     asked = to_trials(judged).loc[lambda trials: trials["task"].isin(tasks)]
     _run_notices(asked, client.options.name)
-    models = Counter(part["judge"]["model"] for _, _, part in parts(judged, tasks))
-    for name in models.keys() - {client.options.name}:
-        log.info("Replies that were bought under the name %s, and not again: %d.", name, models[name])
     log.info("%s", client.account())
     fruitless = not (client.bought or asked["verdict"].count())
     trials = to_trials(_add_verdicts(args.output_jsonl, judged, tasks, fruitless))

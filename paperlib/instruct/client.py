@@ -6,7 +6,7 @@
 __all__ = ['log', 'FORMAT', 'Outcome', 'Results', 'JOB_BYTES', 'PART_TOKENS', 'FIRST_POLL', 'LONGEST_POLL', 'REASONS', 'REPLIES',
            'PATIENCE', 'Job', 'Store', 'split', 'first_part', 'Batches', 'Client']
 
-# %% ../../nbs/instruct/client.ipynb #c7907848
+# %% ../../nbs/instruct/client.ipynb #ba8e9659
 import json
 import logging
 import sqlite3
@@ -18,7 +18,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
-from itertools import accumulate, takewhile
+from itertools import accumulate, product, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,7 +35,7 @@ from paperlib.instruct.options import (
     estimate_cost,
     expected_tokens,
 )
-from .request import Question, Reply, Request, Tokens, digest, inspect_clip
+from .request import Question, Reply, Request, Tokens, digest, inspect_clip, key_of
 from paperlib.instruct.services import (
     WORTH_ANOTHER,
     Answer,
@@ -56,8 +56,8 @@ from paperlib.instruct.services import (
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/instruct/client.ipynb #14f6592c
-FORMAT = 1
+# %% ../../nbs/instruct/client.ipynb #eb54164a
+FORMAT = 2
 
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS replies (
@@ -66,7 +66,6 @@ _TABLES = (
         time TEXT DEFAULT CURRENT_TIMESTAMP)""",
     "CREATE INDEX IF NOT EXISTS replies_by_key ON replies (key)",
     "CREATE TABLE IF NOT EXISTS jobs (tag TEXT PRIMARY KEY, name TEXT, questions TEXT)",
-    f"PRAGMA user_version = {FORMAT}",
 )
 
 
@@ -78,7 +77,29 @@ class Job:
     name: str
     questions: dict[str, dict[str, Any]]
 
-# %% ../../nbs/instruct/client.ipynb #12d91921
+    @property
+    def second_keys(self) -> dict[str, str]:
+        """For the requests whose reply answers another key as well, that key."""
+        return {key: about["also"] for key, about in self.questions.items() if "also" in about}
+
+    @property
+    def answered(self) -> set[str]:
+        """Every key that the job's replies answer."""
+        return {*self.questions, *self.second_keys.values()}
+
+# %% ../../nbs/instruct/client.ipynb #15feed97
+_SHARED_IN_FORMAT_1 = {"gemini-2.5-pro": "gemini-3.8-flash", "gemini-3.8-flash": "gemini-2.5-pro"}
+
+
+def _other_key(key: str, about: dict[str, Any]) -> str | None:
+    """The same request's key under the name that shared its replies in format 1, if there is one."""
+    if other := _SHARED_IN_FORMAT_1.get(about["asked"]):
+        for converted in product([False, True], repeat=len(about["audio"])):  # only the key tells which were
+            if key_of(about, converted) == key:
+                return key_of(about | {"asked": other}, converted)
+    return None
+
+# %% ../../nbs/instruct/client.ipynb #475f20fe
 class Store:
     """Replies by their request's key, and the batch jobs still to collect. Threads and runs may share it."""
 
@@ -96,8 +117,31 @@ class Store:
             fix = "name another file with --store."
             raise PaperlibError(f"{path} is a database, but no store of replies; {fix}")
         self._run("PRAGMA journal_mode = WAL")  # one sync a commit; several would pace the workers
-        for statement in _TABLES if version < FORMAT else ():
-            self._run(statement)
+        if version < FORMAT:
+            self._migrate()
+
+    def _migrate(self) -> None:
+        """Make the tables, and bring what they hold to `FORMAT`: all of it, or none."""
+        with self._db:
+            self._run("BEGIN IMMEDIATE")
+            if self._run("PRAGMA user_version") == [(FORMAT,)]:  # another run came first
+                return
+            for statement in _TABLES:
+                self._run(statement)
+            copy = """INSERT INTO replies
+                SELECT ?, asked, prompt, audio, text, served, tokens, raw, flaw, reason, time
+                FROM replies WHERE rowid = ?"""
+            rows = self._run("SELECT rowid, key, asked, prompt, audio FROM replies ORDER BY rowid")
+            for row, key, asked, prompt, audio in rows:
+                if other := _other_key(key, {"asked": asked, "prompt": prompt, "audio": audio.split()}):
+                    self._run(copy, other, row)
+            for job in self.jobs():
+                for key, about in job.questions.items():
+                    if other := _other_key(key, about):
+                        about["also"] = other
+                self.save_job(job)
+            self._run(f"PRAGMA user_version = {FORMAT}")
+            self._run("COMMIT")
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:
@@ -135,7 +179,7 @@ class Store:
     def jobs(self, keys: Iterable[str] | None = None) -> list[Job]:
         """The jobs still to collect; with `keys`, those that hold any of them."""
         jobs = [Job(tag, name, json.loads(asked)) for tag, name, asked in self._run("SELECT * FROM jobs")]
-        return [job for job in jobs if keys is None or job.questions.keys() & keys]
+        return [job for job in jobs if keys is None or not job.answered.isdisjoint(keys)]
 
     @contextmanager
     def alone(self, keys: Iterable[str]) -> Iterator[None]:
@@ -182,7 +226,7 @@ def first_part(questions: Sequence[Question], most: int = PART_TOKENS) -> Sequen
     totals = accumulate(each.text + each.audio for each in map(expected_tokens, questions))
     return questions[: max(1, sum(1 for _ in takewhile(lambda total: total <= most, totals)))]
 
-# %% ../../nbs/instruct/client.ipynb #22bc0968
+# %% ../../nbs/instruct/client.ipynb #92ba3af1
 @dataclass(frozen=True)
 class Batches:
     """Submits jobs and collects them, each once."""
@@ -290,6 +334,8 @@ class Batches:
             if "response" in line:
                 outcomes[key] = reply = self.gemini.read(line["response"])
                 self.store.add(key, job.questions[key], reply)
+                if second := job.questions[key].get("also"):
+                    self.store.add(second, job.questions[key], reply)
             else:
                 outcomes[key] = self._failure("refused", "", line.get("error") or line.get("status"))
         reasons = Counter(str(each) for each in outcomes.values() if isinstance(each, ServiceError))
@@ -301,7 +347,7 @@ class Batches:
                 (outcome.tokens, outcome.served) if isinstance(outcome, Reply) else (Tokens(), "")
             )
             self.budget.settle(holds.get(key, Hold(0.0, None, BATCH_SHARE)), billed, served)
-        return outcomes
+        return outcomes | {second: outcomes[key] for key, second in job.second_keys.items()}
 
     def _finished(self, jobs: Sequence[Job], holds: Mapping[str, Hold]) -> Iterator[tuple[str, Outcome]]:
         """The outcomes of `jobs`. A refused temperature or a full queue is none, and is asked again."""
@@ -334,7 +380,7 @@ class Batches:
                 yield key, outcome
             most = 2 * len(part) if left.keys().isdisjoint(holds) else max(1, len(holds) // 2)
 
-# %% ../../nbs/instruct/client.ipynb #bb9e1534
+# %% ../../nbs/instruct/client.ipynb #6d5629f7
 REPLIES = 3  # that a request may buy in one run, while they are empty, unparsable or unfinished
 PATIENCE = 10  # requests in a row that may be unavailable before the run stops
 
@@ -352,12 +398,7 @@ def _prepare(requests: Sequence[Request], options: Options) -> list[Question | A
 
     return [prepare(request) for request in requests]
 
-
-def _addressed(answer: Answer, question: Question) -> Answer:
-    """`answer` with `question`, under the name that it was bought under."""
-    return replace(answer, question=replace(question, model=(answer.question or question).model))
-
-# %% ../../nbs/instruct/client.ipynb #c928f1e6
+# %% ../../nbs/instruct/client.ipynb #1ebf6a27
 class Client:
     """Asks one model, through the store, the pacer and the budget."""
 
@@ -382,19 +423,11 @@ class Client:
         """Why the run stopped early; "" if it has not."""
         return self._pacer.reason
 
-    def _forms(self, questions: Iterable[Question]) -> dict[str, Question]:
-        """Each question under each of its model's names, by key."""
-        aliases = self.options.aliases
-        forms = (replace(each, model=name) for each in questions for name in aliases or [each.model])
-        return {form.key: form for form in forms}
-
     def _stored(self, question: Question, parse: Parse) -> Answer | None:
         answers = (
-            replace(read_reply(reply, parse), question=form)
-            for key, form in self._forms([question]).items()
-            for reply in self.store.replies(key)
+            read_reply(reply, parse)
+            for reply in self.store.replies(question.key)
             if self.options.served in (None, reply.served)
-            and self.options.stands_in(form.model, reply.served)
         )
         return next((answer for answer in answers if answer.ok), None)
 
@@ -453,17 +486,18 @@ class Client:
     def _ask_in_batches(self, todo: dict[str, Question], parse: Parse) -> dict[str, Answer]:
         assert isinstance(self._service, Gemini)
         batches, answers = Batches(self._service, self.store, self._pacer, self.budget), dict[str, Answer]()
-        forms = {key: (own, form) for own in todo for key, form in self._forms([todo[own]]).items()}
 
         def take(outcomes: Iterable[tuple[str, Outcome]]) -> None:
-            for (own, form), outcome in ((forms[key], each) for key, each in outcomes if key in forms):
-                if not isinstance(outcome, Reply):
-                    answers.setdefault(own, name_failure(outcome))
-                elif self.options.stands_in(form.model, outcome.served):
-                    answers[own] = replace(self._received(outcome, parse), question=form)
+            for key, outcome in outcomes:
+                if key not in todo:
+                    continue
+                if isinstance(outcome, Reply):
+                    answers[key] = self._received(outcome, parse)
+                else:
+                    answers.setdefault(key, name_failure(outcome))
 
         try:
-            take(batches.resume(forms))
+            take(batches.resume(todo))
             for _ in range(REPLIES if self.options.batch else 0):
                 left = [key for key in todo if key not in answers or answers[key].status in WORTH_ANOTHER]
                 if any(is_all_null(reply) for key in left for reply in self.store.replies(key)):
@@ -474,10 +508,10 @@ class Client:
         return answers
 
     def _fetch(self, todo: dict[str, Question], parse: Parse) -> dict[str, Answer]:
-        omitted, forms = self._service.omitted, self._forms(todo.values())  # connects before any thread does
-        for job in self.store.jobs(forms) if self.options.drop_jobs else ():
+        omitted = self._service.omitted  # connects before any thread does
+        for job in self.store.jobs(todo) if self.options.drop_jobs else ():
             self.store.forget_job(job)
-        answers = self._ask_in_batches(todo, parse) if self.options.batch or self.store.jobs(forms) else {}
+        answers = self._ask_in_batches(todo, parse) if self.options.batch or self.store.jobs(todo) else {}
 
         def work(key: str) -> None:
             answers[key] = self._ask_one(todo[key], parse)
@@ -501,19 +535,18 @@ class Client:
                 missing.sort(key=lambda key: len(self.store.replies(key)))
                 answers |= self._fetch({key: questions[key] for key in missing}, parse)
         return [
-            _addressed(answers[each.key], each) if isinstance(each, Question) else each for each in prepared
+            replace(answers[each.key], question=each) if isinstance(each, Question) else each
+            for each in prepared
         ]
 
     def estimate(self, requests: Sequence[Request], parse: Parse = str.strip) -> Estimate:
         """What `ask` would send, and cost. Sends nothing, and needs no key."""
         prepared = _prepare(requests, self.options)
         questions = {each.key: each for each in prepared if isinstance(each, Question)}
-        jobs = [] if self.options.drop_jobs else self.store.jobs(self._forms(questions.values()))
-        submitted = {key for job in jobs for key in job.questions}
+        jobs = [] if self.options.drop_jobs else self.store.jobs(questions)
+        submitted = {key for job in jobs for key in job.answered}
         todo = [
-            each
-            for each in questions.values()
-            if submitted.isdisjoint(self._forms([each])) and not self._stored(each, parse)
+            each for key, each in questions.items() if key not in submitted and not self._stored(each, parse)
         ]
         unusable = sum(isinstance(each, Answer) for each in prepared)
         return estimate_cost(todo, self.options, len(questions) - len(todo), unusable)

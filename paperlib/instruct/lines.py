@@ -199,12 +199,13 @@ def applies(earlier: Part, part: Part) -> bool:
         return found.startswith(str(digest))
     return clip_path(earlier) == path
 
-# %% ../../nbs/instruct/lines.ipynb #727f014d
+# %% ../../nbs/instruct/lines.ipynb #a6118371
 def _distinct(verdicts: Sequence[Part]) -> list[Part]:
     """The first verdict for each instruction, path and judge."""
     found = dict[str, Part]()
     for each in filter(_has_verdict, verdicts):
-        judge = [each.get("judge", {}).get(name) for name in ("model", "served", "prompt")]
+        record = each.get("judge", {})
+        judge = [record.get("served") or record.get("model"), record.get("prompt")]
         kept = {name: each[name] for name in ("instruction", "gen_path", *_VERDICT) if name in each}
         found.setdefault(str([each.get("instruction"), clip_path(each), judge]), kept)
     return list(found.values())

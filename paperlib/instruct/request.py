@@ -4,16 +4,16 @@
 
 # %% auto #0
 __all__ = ['log', 'MIME_TYPES', 'ATTRIBUTES', 'FINDINGS', 'PLACEHOLDER', 'OFFICIAL_KEY', 'SCHEMA', 'Request', 'digest', 'quoted',
-           'as_wav', 'Clip', 'inspect_clip', 'Question', 'Tokens', 'Reply', 'json_objects', 'json_object', 'Verdict',
-           'truth', 'read_verdict', 'Rubric', 'load_rubric']
+           'as_wav', 'Clip', 'inspect_clip', 'key_of', 'Question', 'Tokens', 'Reply', 'json_objects', 'json_object',
+           'Verdict', 'truth', 'read_verdict', 'Rubric', 'load_rubric']
 
-# %% ../../nbs/instruct/request.ipynb #9830d693
+# %% ../../nbs/instruct/request.ipynb #9bed39a1
 import hashlib
 import io
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -88,7 +88,12 @@ def inspect_clip(path: Path | str) -> Clip:
         return Clip(Path(path), digest, "audio/wav", seconds, len(as_wav(sound.wave)), converted=True)
     return Clip(Path(path), digest, MIME_TYPES[sound.container], seconds, Path(path).stat().st_size)
 
-# %% ../../nbs/instruct/request.ipynb #171ddd63
+# %% ../../nbs/instruct/request.ipynb #2a40c74a
+def key_of(about: dict[str, Any], converted: Sequence[bool]) -> str:
+    """A request's key in the store, given its `Question.about` and which of its clips are sent converted."""
+    return digest([about, converted] if any(converted) else about)
+
+
 @dataclass(frozen=True)
 class Question:
     """A request whose clips have been checked, addressed to one model."""
@@ -105,8 +110,7 @@ class Question:
 
     @cached_property
     def key(self) -> str:
-        converted = [clip.converted for clip in self.clips]
-        return digest([self.about, converted] if any(converted) else self.about)
+        return key_of(self.about, [clip.converted for clip in self.clips])
 
     @property
     def size(self) -> int:

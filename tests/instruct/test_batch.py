@@ -1,5 +1,7 @@
 """Batch jobs, driven through the real SDK against a loopback server."""
 
+import sqlite3
+
 import pytest
 from helpers.fake_gemini import KEY, SPENDING_CAP, FakeGemini, Fault, Finish
 from helpers.judged import CENT_A_REPLY, clip, echo, numbered, statuses
@@ -135,15 +137,17 @@ def test_a_spending_cap_inside_a_job_keeps_its_replies_and_starts_no_other():
 
 
 @pytest.mark.parametrize("batch", [True, False])
-def test_a_job_under_the_retired_name_is_collected_by_default(monkeypatch, batch):
+def test_a_format_1_job_under_the_retired_name_is_collected_by_default(monkeypatch, batch):
     with FakeGemini(echo) as server:
         leave_a_job(server, monkeypatch, numbered(2), model="models/gemini-2.5-pro")
+        sqlite3.connect(Client(server.options()).store.path).execute("PRAGMA user_version = 1")
         client = Client(server.options(batch=batch))
         assert client.estimate(numbered(3)).to_send == 1
         answers = client.ask(numbered(3))
         assert Client(server.options()).ask(numbered(3)) == answers and statuses(answers) == ["ok"] * 3
+        assert statuses(Client(server.options(model="gemini-2.5-pro")).ask(numbered(2))) == ["ok"] * 2
     asked = ["gemini-2.5-pro"] * 2 + ["gemini-3.8-flash"]
-    assert [answer.question.model for answer in answers] == asked and not client.store.jobs()
+    assert client.bought == 3 and not client.store.jobs()
     assert [call.model.removeprefix("models/") for call in server.calls] == asked
 
 

@@ -103,7 +103,7 @@ def test_only_what_changed_is_bought(tmp_path):
             return len(server.calls) - before
 
         assert bought([Request("x", (first,)), Request("x", (copy,))] * 9) == 1
-        assert bought([Request("x", (first,))], model="gemini-2.5-pro", api_key=None) == 0
+        assert bought([Request("x", (first,))], model="models/gemini-3.8-flash", api_key=None) == 0
         assert bought([Request("y", (first,))]) == 1
         assert bought([Request("x", (first,), {"type": "object"})]) == 1
         assert bought([Request("x", (first,))], model="another") == 1
@@ -286,20 +286,24 @@ def test_the_default_and_the_retired_name_have_the_successors_price(model):
     assert client.budget.spent == pytest.approx(0.0015 + 0.0075)
 
 
-def test_whoever_names_the_successor_gets_only_its_replies():
-    with FakeGemini(echo, served="gemini-2.5-pro") as server:
+@pytest.mark.parametrize("suffix", ["wav", "au"], ids=["sent as it is", "converted"])
+def test_the_two_names_of_a_format_1_store_buy_none_of_its_replies_again(tmp_path, suffix):
+    soundfile.write(sound := tmp_path / f"a.{suffix}", [0.1, -0.1] * 800, 16_000)
+    old, new, both, later = (Request(prompt, (sound,)) for prompt in ("old", "new", "both", "later"))
+    with FakeGemini(lambda call: call.model[-9:]) as server:
 
-        def ask(count, **options):
-            answers = Client(server.options(**options)).ask(numbered(count))
-            return [(answer.question.model[7:10], answer.reply.served[7:10]) for answer in answers]
+        def ask(model, *requests):
+            return [answer.value for answer in Client(server.options(model=model)).ask(requests)]
 
-        ask(1, model="gemini-2.5-pro")
-        server.served = "gemini-3.8-flash"
-        before = ask(2, model="gemini-2.5-pro")
-        assert before == [("2.5", "2.5"), ("2.5", "3.8")] == ask(2) and len(server.calls) == 2
-        assert ask(2, model="gemini-3.8-flash") == [("3.8", "3.8"), ("2.5", "3.8")]
-        assert ask(2, served="gemini-3.8-flash") == [("3.8", "3.8"), ("2.5", "3.8")]
-        assert ask(2) == before and len(server.calls) == 3
+        ask("gemini-2.5-pro", old, both)
+        ask(None, new, both)
+        path = Client(server.options()).store.path
+        sqlite3.connect(path).execute("PRAGMA user_version = 1")
+        assert ask(None, old, new, both) == ["i-2.5-pro", "3.8-flash", "3.8-flash"]
+        assert ask("gemini-2.5-pro", old, new, both) == ["i-2.5-pro", "3.8-flash", "i-2.5-pro"]
+        assert len(server.calls) == 4
+        assert sqlite3.connect(path).execute("SELECT count(*) FROM replies").fetchone() == (8,)
+        assert ask(None, later) != ask("gemini-2.5-pro", later)
 
 
 @both
@@ -375,11 +379,11 @@ def test_served_buys_again_only_what_another_model_answered():
 
 
 def test_a_newer_or_broken_store_is_refused(tmp_path):
-    sqlite3.connect(tmp_path / "newer").execute("PRAGMA user_version = 2")
+    sqlite3.connect(tmp_path / "newer").execute("PRAGMA user_version = 3")
     sqlite3.connect(tmp_path / "other").execute("CREATE TABLE accounts (name)")
     (tmp_path / "notes").write_text("Not a database, and not to be overwritten.")
     with FakeGemini(echo) as server:
-        for name, message in [("newer", "format 2"), ("other", "no store"), ("notes", "can't be used")]:
+        for name, message in [("newer", "format 3"), ("other", "no store"), ("notes", "can't be used")]:
             with pytest.raises(PaperlibError, match=message):
                 Client(server.options(store=tmp_path / name))
     assert (tmp_path / "notes").read_text().startswith("Not a database")

@@ -10,7 +10,7 @@ from helpers.judged import load
 
 from paperlib.cli.main import main
 from paperlib.instruct.client import Store
-from paperlib.instruct.lines import read_trials
+from paperlib.instruct.lines import EARLIER, read_trials
 from paperlib.instruct.request import Tokens
 
 JUDGE = ["judge", "--input_jsonl", "in.jsonl", "--output_jsonl", "out.jsonl", "--store", "replies.sqlite"]
@@ -33,8 +33,16 @@ def test_a_format_1_store_answers_without_a_request(flags):
 
 def test_a_format_1_store_gives_the_same_judged_file_again():
     with FakeGemini(lambda call: "bought again") as server:
-        assert main([*JUDGE, *server.flags()]) == 0
+        assert main([*JUDGE, *server.flags(), "--model_name", "gemini-2.5-pro"]) == 0
     assert load(Path("out.jsonl")) == load(Path("judged.jsonl"))
+
+
+def test_judging_into_a_format_1_file_keeps_its_verdicts_and_moves_none():
+    shutil.copy("judged.jsonl", "out.jsonl")
+    with FakeGemini(lambda call: "bought again") as server:
+        assert main([*JUDGE, *server.flags()]) == 0
+    assert read_trials("out.jsonl").equals(read_trials("judged.jsonl"))
+    assert EARLIER not in load(Path("out.jsonl"))[0]["APS"]
 
 
 def test_a_format_1_store_keeps_its_tokens_and_its_uncollected_job():
