@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'announce_failures', 'check_results', 'check_main_table', 'refuse_smaller_run', 'first_items', 'evaluate']
 
-# %% ../nbs/report/evaluation.ipynb #9e1029ba
+# %% ../nbs/report/evaluation.ipynb #bac60564
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,9 +14,9 @@ import pandas as pd
 
 from .errors import PaperlibError
 from .files import Destination
-from .formats.ladder import clean_ladder
+from .formats.ladder import clean_ladder, full_clip_names
 from .formats.scores import clean_scores, column_of, read_scores, signatures_path, write_scores
-from .formats.table import column_name, suggest, to_text
+from .formats.table import column_name, suggest
 from .protocols.clips import DEFAULT_SLICES
 from .protocols.own import check_own_columns
 from .protocols.scales import check_at
@@ -30,15 +30,13 @@ from .systems.outputs import announce_missing
 
 log = logging.getLogger(__name__)
 
-# %% ../nbs/report/evaluation.ipynb #f9fa044c
+# %% ../nbs/report/evaluation.ipynb #39f0cc67
 def announce_failures(scores: pd.DataFrame, shown: int = 10) -> None:
     """Give notice of the files that could not be scored in full."""
     failed = scores[scores["error"] != ""].drop_duplicates("path")
     if len(failed):
         rows = failed.head(shown)
-        whose = rows["system"].mask(rows["system"] == "", rows["role"]) + ", item " + rows["item"]
-        whose += (", alpha " + to_text(rows["alpha"])).where(rows["alpha"].notna(), "")
-        lines = "  " + rows["path"] + ": " + rows["error"] + " [" + whose + "]"
+        lines = "  " + rows["path"] + ": " + rows["error"] + " [" + full_clip_names(rows) + "]"
         log.warning("Not fully scored (%d files; see the `error` column):\n%s", len(failed), "\n".join(lines))
 
 

@@ -45,7 +45,7 @@ def test_bad_clips_are_named_and_the_rest_are_scored(tmp_path, capsys):
     assert main([*EVALUATE, "manifest.csv"]) == 1
     said = capsys.readouterr().err
     assert said.index("0_1.wav: the path of item 0000 (system)") < said.index("need scoring")
-    assert "[system, item 0001, alpha 1]" in said
+    assert "[0001 at alpha 1 (system)]" in said
     scores = read_scores("out/scores.csv")
     failed = scores[scores["error"] != ""]
     assert failed["error"].str.partition(":")[0].tolist() == ["missing", "corrupt", "silent"]

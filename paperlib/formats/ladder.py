@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['REQUIRED', 'OPTIONAL', 'COLUMNS', 'ROLES', 'level_alphas', 'clean_rows', 'clean_ladder', 'ladder_rows', 'read_ladder',
-           'write_ladder']
+           'write_ladder', 'clip_name', 'full_clip_names']
 
 # %% ../../nbs/formats/ladder.ipynb #7c9d45fd
 import logging
@@ -184,3 +184,17 @@ def read_ladder(path: Path | str, levels: Sequence[str] = ()) -> pd.DataFrame:
 def write_ladder(ladder: pd.DataFrame, path: Path | str) -> None:
     """Write a manifest, with paths relative to it."""
     write_items(ladder, path)
+
+# %% ../../nbs/formats/ladder.ipynb #f94d6173
+def clip_name(item: object, alpha: float) -> str:
+    """`s1 at alpha 0.5`, or just the item for a clip that has no setting."""
+    return str(item) if pd.isna(alpha) else f"{item} at alpha {alpha:g}"
+
+
+def full_clip_names(rows: pd.DataFrame) -> pd.Series:
+    """Each row's `clip_name`, with its system in brackets, or its role if it is a real recording."""
+    whose = rows["system"].where(rows["role"] == "output", rows["role"])
+    names = map(clip_name, rows["item"], rows["alpha"])
+    return pd.Series(
+        [f"{name} ({owner})" for name, owner in zip(names, whose, strict=True)], rows.index, "str"
+    )

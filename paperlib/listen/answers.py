@@ -6,7 +6,7 @@
 __all__ = ['log', 'ANSWER_COLUMNS', 'MAX_FAILED', 'LeftOut', 'MOST_NAMED', 'PROMPT', 'BRIEF', 'Sheet', 'read_sheet',
            'read_answers', 'screen', 'parse_numbers', 'parse_words', 'requests', 'ask_model', 'estimate', 'lost_note']
 
-# %% ../../nbs/listen/answers.ipynb #08b612e2
+# %% ../../nbs/listen/answers.ipynb #adbade23
 import json
 import logging
 import math
@@ -29,6 +29,7 @@ from ..instruct.request import Request, json_object
 from .blind import MAX_BYTES, Key, reading
 from .site import public_trials
 from .trials import KINDS, LETTERS, QUESTIONS, options_of, right_answers
+from ..wording import listed
 
 # %% ../../nbs/listen/answers.ipynb #60792516
 log = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ def read_sheet(path: Path, key: Key) -> Sheet:
         saved = datetime.fromisoformat(stored["saved"]).timestamp()
         return Sheet(_printable(path), _printable(stored["code"]), _printable(stored["name"]), saved, answers)
 
-# %% ../../nbs/listen/answers.ipynb #d7f6f393
+# %% ../../nbs/listen/answers.ipynb #b5b43ae4
 LeftOut = list[tuple[str, str]]  # each file, and why
 MOST_NAMED = 10  # files in the notes; `left_out` has them all
 
@@ -126,14 +127,10 @@ def _sheets(paths: list[Path], key: Key, left_out: LeftOut, notes: list[str]) ->
     if left_out[MOST_NAMED:]:
         named.append(f"Other files that are left out: {len(left_out) - MOST_NAMED}.")
     if paths and not sheets:
-        problem = f"There are no answers to this test in {_some([_printable(path) for path in paths])}."
+        problem = f"There are no answers to this test in {listed(map(_printable, paths), MOST_NAMED)}."
         raise PaperlibError("\n  ".join([problem, *named]))
     notes += named
     return sheets
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join([*names[:MOST_NAMED], "…"] if names[MOST_NAMED:] else names)
 
 
 def _latest(sheets: list[Sheet], left_out: LeftOut, notes: list[str]) -> list[Sheet]:
@@ -147,7 +144,7 @@ def _latest(sheets: list[Sheet], left_out: LeftOut, notes: list[str]) -> list[Sh
         cause = f"a copy of {last.file}" if same else f"{why} to this one's {sheet.trials}"
         left_out.append((sheet.file, cause))
     if older:
-        files = f"{len(older)} ({_some([sheet.file for sheet in older])})"
+        files = f"{len(older)} ({listed([sheet.file for sheet in older], MOST_NAMED)})"
         notes.append(f"Files left out because the same listener sent a copy or downloaded again: {files}.")
     return list(latest.values())
 

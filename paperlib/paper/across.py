@@ -7,7 +7,7 @@ __all__ = ['COSTS', 'side_by_side', 'sizes_of', 'sample_notes', 'runaway_notes',
            'reported_table', 'sources', 'order_table', 'on_carrying_over', 'cost_table', 'tiers_table', 'leakage_table',
            'metrics_table', 'signatures_table']
 
-# %% ../../nbs/paper/across.ipynb #530a08cb
+# %% ../../nbs/paper/across.ipynb #2010cfa6
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..corpora.catalogue import CORPORA
 from .part import Sentence, sentence
-from .results import TierResults, as_cell, joined, listed, widest_eit
+from .results import TierResults, as_cell, joined, widest_eit
 from .tier_section import study_count
 from ..protocols.clips import ALL, EMOTIONAL, in_turn
 from ..protocols.metrics import AGAINST_SOURCE, DECLARED, LABELS, main_metrics
@@ -26,6 +26,7 @@ from ..report.tier_tables import grid, interval_note, runaway_places, select
 from ..settings import Settings
 from ..study.tiers import STUDY_TRAINING_PAIRS
 from ..study.training import audit, training_pairs
+from ..wording import listed
 
 # %% ../../nbs/paper/across.ipynb #46949c75
 def _test_sets(results: TierResults) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -212,7 +213,7 @@ def on_carrying_over(tiers: Sequence[TierResults]) -> Iterator[Sentence]:
             opening = "By {ranker}, the widest EIT pair of `{system}` is"
             yield from joined(sentence(opening, about, ranker=ranker, system=system), clauses)
 
-# %% ../../nbs/paper/across.ipynb #0cde5fca
+# %% ../../nbs/paper/across.ipynb #2fee9d18
 COSTS = ("mos", "cer", "wer", *AGAINST_SOURCE)
 
 
@@ -229,7 +230,7 @@ def cost_table(tiers: Sequence[TierResults]) -> Table | None:
     if not any(map(len, parts)):
         return None
     rows = in_turn(pd.concat(parts, ignore_index=True), "label", "set")
-    header = rows["metric"].map(LABELS).astype("str") + " (" + rows["ruler"] + ")"
+    header = tier_tables.headings(rows)
     order = header[tier_tables.in_order(rows, COSTS).index].unique()
     frame = grid(rows, {"label": "System", "set": "Test set", "place": "α"}, header, order)
     caption = (

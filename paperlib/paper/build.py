@@ -6,7 +6,7 @@
 __all__ = ['log', 'NOTEBOOKS', 'GENERIC', 'AT_ONCE', 'Run', 'notebook_for', 'paper_runs', 'run_notebook', 'build_paper',
            'build_tier']
 
-# %% ../../nbs/paper/build.ipynb #a11ea1b1
+# %% ../../nbs/paper/build.ipynb #9dac04d1
 import contextlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ from .fakes import fake_scores
 from .part import MOVE, discard_draft, drafts_folder
 from .publish import check_paper, publish, publish_files
 from ..settings import Settings
-from ..study.measure import check_manifest, experiment_for, measure
+from ..study.measure import measure_tiers
 
 log = logging.getLogger(__name__)
 
@@ -112,20 +112,17 @@ def _draft(runs: Sequence[Run], root: Path, **parameters: object) -> None:
             )
         )
 
-# %% ../../nbs/paper/build.ipynb #9df2656c
+# %% ../../nbs/paper/build.ipynb #a3c364fa
 def _measure(tiers: Sequence[str], settings: Settings, **how: Any) -> pd.DataFrame:
     """Bring the tiers' scores up to date, and return the clips that failed."""
     if not (find_spec("papermill") and find_spec("ipykernel")):
         raise PaperlibError(
             "The paper's notebooks need papermill and ipykernel. Run `make paper`, which installs them."
         )
-    for tier in tiers:
-        if settings.tiers[tier].manifest:
-            check_manifest(experiment_for(tier, settings, how["workers"]))
     columns = ["tier", "system", "path", "error"]
     failed = [pd.DataFrame(columns=columns)]
-    for tier in tiers:
-        if (scores := measure(tier, settings, **how)) is not None:
+    for tier, scores in zip(tiers, measure_tiers(tiers, settings, **how), strict=True):
+        if scores is not None:
             failed.append(scores[scores["error"] != ""].assign(tier=tier)[columns])
     return pd.concat(failed, ignore_index=True)
 

@@ -11,7 +11,7 @@ __all__ = ['FAILS', 'NOT_MEASURED', 'INCONCLUSIVE', 'HOLDS', 'OUTCOMES', 'CONCLU
            'evidence_table', 'in_words', 'on_check', 'on_working', 'on_volume', 'on_flattening', 'on_cost',
            'on_conclusions']
 
-# %% ../../nbs/paper/claims.ipynb #911236da
+# %% ../../nbs/paper/claims.ipynb #b3da03a3
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,6 @@ from paperlib.paper.results import (
     figures_by,
     in_prose,
     joined,
-    listed,
 )
 from ..protocols.clips import ALL, EMOTIONAL, OUTPUT
 from ..protocols.intervals import Interval, estimate, intervals, mean_interval
@@ -37,6 +36,7 @@ from ..protocols.metrics import DECLARED, LABELS
 from ..report.tables import NO_VALUE, Cell, Table
 from ..report.tier_tables import interval_note
 from ..study.measure import is_control
+from ..wording import listed
 
 # %% ../../nbs/paper/claims.ipynb #8d6ae9fa
 FAILS, NOT_MEASURED, INCONCLUSIVE, HOLDS = OUTCOMES = ("fails", "not measured", "inconclusive", "holds")

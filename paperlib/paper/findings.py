@@ -6,7 +6,7 @@
 __all__ = ['OPEN', 'Judged', 'judge_all', 'on_passing', 'on_catching', 'on_known_answers', 'reach_figure', 'on_outcome',
            'on_emotions', 'evidence_figure']
 
-# %% ../../nbs/paper/findings.ipynb #1d0ec683
+# %% ../../nbs/paper/findings.ipynb #a0410fbe
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 from .fakes import LABELS
 from .part import Quoted, Sentence, sentence
-from .results import CHANCE, TierResults, against, as_cell, joined, listed, widest_eit
+from .results import CHANCE, TierResults, against, as_cell, joined, widest_eit
 from ..protocols.clips import ALL, EMOTIONAL, deciding_ranker
 from ..protocols.evidence import evidence_curves
 from ..protocols.intervals import Interval
@@ -27,6 +27,7 @@ from ..report.document import house_style
 from ..report.plots import PAGE, nth_look, panel_grid, set_title, short_label, with_legend
 from ..report.tier_tables import alphas_of
 from ..systems.base import CONTROLS
+from ..wording import listed
 
 # %% ../../nbs/paper/findings.ipynb #fc19d6cb
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['NO_FIGURE', 'CHANCE', 'settings_with', 'tier_scores', 'tier_summary', 'reported_figures', 'figures_by', 'TierResults',
-           'tier_results', 'as_cell', 'in_prose', 'against', 'listed', 'joined', 'on_items', 'quality_metrics',
-           'on_ladder', 'on_removing', 'widest_eit', 'on_eit', 'on_weakest_emotion', 'on_order', 'on_levels',
-           'on_usable', 'on_degenerate', 'on_style']
+           'tier_results', 'as_cell', 'in_prose', 'against', 'joined', 'on_items', 'quality_metrics', 'on_ladder',
+           'on_removing', 'widest_eit', 'on_eit', 'on_weakest_emotion', 'on_order', 'on_levels', 'on_usable',
+           'on_degenerate', 'on_style', 'listed']
 
-# %% ../../nbs/paper/results.ipynb #a4edcbaa
-from collections.abc import Iterable, Iterator, Sequence
+# %% ../../nbs/paper/results.ipynb #7963d1f2
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,7 @@ from ..study.measure import is_control, measure
 from ..study.store import ROW_KEY, project_settings
 from ..study.tiers import tier_named
 from ..study.training import with_seen
+from ..wording import listed
 
 # %% ../../nbs/paper/results.ipynb #1308308c
 def settings_with(changes: dict[str, Any]) -> Settings:
@@ -232,11 +233,8 @@ def against(figure: Interval, mark: float) -> str:
     low, high = figure.ends
     return "above" if low > mark else "below" if high < mark else "not distinguishable from"
 
-# %% ../../nbs/paper/results.ipynb #42865022
-def listed(words: Iterable[str]) -> str:
-    """The distinct words as a phrase: a, b and c."""
-    *first, last = [*dict.fromkeys(words)] or ["none"]
-    return f"{', '.join(first)} and {last}" if first else last
+# %% ../../nbs/paper/results.ipynb #4601100c
+_all_ = ["listed"]
 
 
 def joined(opening: Sentence, clauses: Sequence[Sentence]) -> list[Sentence]:

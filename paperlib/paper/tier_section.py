@@ -6,7 +6,7 @@
 __all__ = ['SHOWN_ELSEWHERE', 'count_items', 'counts_table', 'study_count', 'differences', 'provenance', 'file_names',
            'TierSection', 'add_reported_ladder', 'add_order_by', 'add_differences', 'add_details']
 
-# %% ../../nbs/paper/tier_section.ipynb #337ce657
+# %% ../../nbs/paper/tier_section.ipynb #02055c8d
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,15 +17,16 @@ from matplotlib.figure import Figure
 
 from ..corpora.catalogue import Tier
 from .part import Part, Sentence
-from .results import TierResults, listed, quality_metrics
+from .results import TierResults, quality_metrics
 from ..protocols.clips import ALL, NEUTRAL
 from ..protocols.left_out import left_out
 from ..protocols.metrics import AGAINST_SOURCE, DECLARED, PROSODY, main_metrics
-from ..protocols.paired import compare_clips
+from ..protocols.paired import compare_clips, turned_round
 from ..report import tier_tables
 from ..report.document import Plot
 from ..report.page import left_out_table
 from ..report.tables import NO_VALUE, Table
+from ..wording import listed
 
 # %% ../../nbs/paper/tier_section.ipynb #2880634a
 def count_items(results: TierResults) -> dict[str, int]:
@@ -55,16 +56,12 @@ def study_count(tier: Tier) -> str:
     """The study's number of items, with any note on it."""
     return f"{tier.study_n:,}" + f" ({tier.study_note})" * bool(tier.study_note) if tier.study_n else NO_VALUE
 
-# %% ../../nbs/paper/tier_section.ipynb #c26f1c94
+# %% ../../nbs/paper/tier_section.ipynb #8bc4f8e2
 def differences(results: TierResults) -> pd.DataFrame:
     """Each knob minus each later system and each with no knob, as `between_systems` gives differences."""
     pairs = compare_clips([results.clips] if results.knobs else [])
-    swapped = {"system": "other", "lost": "other_lost", "low": "high"}
-    swapped |= {"at": "other_at", "position": "other_position"}
-    turned = pairs.rename(columns=swapped | {new: old for old, new in swapped.items()})
-    turned = turned.assign(**{name: -turned[name] for name in ("value", "low", "high")})
     baseline = pairs["other"].isin([system for system in results.systems if not results.alphas(system)])
-    pairs = pd.concat([turned[~baseline], pairs[baseline]])
+    pairs = pd.concat([turned_round(pairs[~baseline]), pairs[baseline]])
     return pairs[pairs["system"].isin(results.knobs)]
 
 # %% ../../nbs/paper/tier_section.ipynb #5092c04d

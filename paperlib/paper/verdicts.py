@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['beside_verdicts', 'reasons_table', 'on_verdicts', 'across_tiers', 'knobs_table']
 
-# %% ../../nbs/paper/verdicts.ipynb #b962a271
+# %% ../../nbs/paper/verdicts.ipynb #b4c466cd
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from . import across
 from .part import Sentence, sentence
-from .results import TierResults, as_cell, listed
+from .results import TierResults, as_cell
 from ..protocols.clips import ALL, EMOTIONAL, in_turn
 from ..protocols.ranking import eit_labels
 from ..protocols.verdict import in_words
 from ..report.tables import NO_VALUE, Table
 from ..report.tier_tables import caveats, grid, interval_note, select
+from ..wording import listed
 
 # %% ../../nbs/paper/verdicts.ipynb #6039bee2
 _REACH = {"": "Reach", EMOTIONAL: "Real reach"}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LEVEL', 'BETTER', 'WORSE', 'DIFFERS', 'SHORT', 'baseline_of', 'columns_of', 'holm', 'main_tables']
 
-# %% ../../nbs/report/main_table.ipynb #bfe53aee
+# %% ../../nbs/report/main_table.ipynb #ddb08509
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..formats.table import suggest
 from ..protocols.clips import EMOTIONAL, Clips
 from ..protocols.intervals import Floats
 from ..protocols.metrics import AGAINST_SOURCE, DECLARED, LABELS, main_metrics
-from ..protocols.paired import item_values
+from ..protocols.paired import item_values, turned_round
 from ..protocols.scales import NO_KNOB
 from .tables import NO_VALUE, Cell, Table, number
 from paperlib.report.tier_tables import (
@@ -163,16 +163,14 @@ def _ranked(merits: _Merits, rows: pd.DataFrame) -> pd.DataFrame:
     short = [_is_short(merits.get((metric, ruler), {}), system) for system, metric, ruler in cells]
     return rows.assign(short=pd.Series(short, rows.index, bool))
 
-# %% ../../nbs/report/main_table.ipynb #c9d8b2b2
+# %% ../../nbs/report/main_table.ipynb #2f7e82fa
 _MARKS = {"better": BETTER, "worse": WORSE, "differs": DIFFERS}
 
 
 def _against(paired: pd.DataFrame, baseline: str) -> pd.DataFrame:
     """The headline differences, each a system minus the baseline."""
     paired = paired[paired["headline"].astype(bool)]
-    swap = {"system": "other", "at": "other_at", "lost": "other_lost", "low": "high"}
-    turned = paired[paired["system"] == baseline].rename(columns=swap | {b: a for a, b in swap.items()})
-    turned = turned.assign(**{name: -turned[name] for name in ("value", "low", "high")})
+    turned = turned_round(paired[paired["system"] == baseline])
     return pd.concat([paired[paired["other"] == baseline], turned])
 
 

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['ANCHORS', 'PLACES', 'DOUBTED', 'POOLED', 'EIT_PAIRS', 'digits_for', 'curve_of', 'alphas_of', 'select', 'in_order',
            'of_deciding_ranker', 'for_each', 'on_one_scale', 'rung_names', 'rungs_of', 'marks_for', 'runaway_places',
-           'curve_notes', 'caveats', 'interval_note', 'notes_for', 'grid', 'by_place', 'ladder_table', 'eit_pairs',
-           'eit_table', 'bws_table', 'level_table', 'validity_table', 'usable_table', 'cer_table', 'prosody_table',
-           'source_table', 'loudness_table', 'headline_rows', 'overview_table', 'acoustic_table', 'failure_table',
-           'degenerate_table', 'compared_at', 'paired_table']
+           'curve_notes', 'caveats', 'interval_note', 'notes_for', 'grid', 'headings', 'by_place', 'ladder_table',
+           'eit_pairs', 'eit_table', 'bws_table', 'level_table', 'validity_table', 'usable_table', 'cer_table',
+           'prosody_table', 'source_table', 'loudness_table', 'headline_rows', 'overview_table', 'acoustic_table',
+           'failure_table', 'degenerate_table', 'compared_at', 'paired_table']
 
 # %% ../../nbs/report/tier_tables.ipynb #dee9c6ca
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -268,7 +268,7 @@ def notes_for(summary: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
     notes = [*interval_note(rows["over"]), *same, *([source] if len(reported) else [])]
     return [*notes, *curve_notes(summary, rows), *caveats(summary, rows)]
 
-# %% ../../nbs/report/tier_tables.ipynb #46232c59
+# %% ../../nbs/report/tier_tables.ipynb #a6d8e2ce
 def _cells(rows: pd.DataFrame) -> list[Cell]:
     figures = rows[["value", "low", "high", "metric", "marks"]].assign(bold=rows.get("bold", False))
     return [
@@ -301,7 +301,8 @@ def grid(
     return pd.concat([names, pd.DataFrame(columns, dtype=object)], axis=1)
 
 
-def _heading(rows: pd.DataFrame) -> pd.Series:
+def headings(rows: pd.DataFrame) -> pd.Series:
+    """For each row of a summary, its metric and ruler, such as `MOS (distill-mos)`."""
     return rows["metric"].map(LABELS).astype("str") + " (" + rows["ruler"] + ")"
 
 
@@ -331,7 +332,7 @@ def by_place(summary: pd.DataFrame, rows: pd.DataFrame, lines: Mapping[str, str]
 def _ranker_lines(by: str | None) -> dict[str, str]:
     return {"label": "System", "ruler": "Ranker", **({"part": by.capitalize()} if by else {})}
 
-# %% ../../nbs/report/tier_tables.ipynb #41272d7e
+# %% ../../nbs/report/tier_tables.ipynb #73b53a3b
 def _span_notes(spans: pd.DataFrame) -> list[str]:
     notes = []
     for ruler, span in zip(spans["ruler"], _cells(spans), strict=True):
@@ -345,7 +346,7 @@ def _span_notes(spans: pd.DataFrame) -> list[str]:
 
 
 def _whole_ladder_notes(rows: pd.DataFrame) -> Iterator[str]:
-    for heading, cell, items in zip(_heading(rows), _cells(rows), rows["n"], strict=True):
+    for heading, cell, items in zip(headings(rows), _cells(rows), rows["n"], strict=True):
         yield f"{heading}: {cell}, n = {items:,.0f}."
 
 
@@ -354,14 +355,14 @@ def ladder_table(summary: pd.DataFrame, system: str, slice: str = ALL) -> Table:
     own = summary[summary["system"] == system]
     rows = in_order(select(own, main_metrics(), slice), main_metrics())
     whole, rows = rows[rows["at"] == ""], rows[rows["at"] != ""]
-    order = _heading(rows).unique()
+    order = headings(rows).unique()
     rows = rows.sort_index().sort_values("order", kind="stable")
     scale = " Normalised RA is 0 at real neutral speech and 1 at real emotional speech."
     return Table(
         "ladder",
         f"{rows['label'].iloc[0] if len(rows) else system}"
         + " at each alpha" * (NO_KNOB not in set(rows["at"])),
-        grid(rows, {"place": "α"}, _heading(rows), order),
+        grid(rows, {"place": "α"}, headings(rows), order),
         "Means over clips." + (scale if (rows["metric"] == "ra_norm").any() else ""),
         [
             *_span_notes(select(own, ["anchor_span"], slice)),

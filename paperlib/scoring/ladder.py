@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'SIMILARITIES', 'with_anchors', 'score_ladder']
 
-# %% ../../nbs/scoring/ladder.ipynb #f7719737
+# %% ../../nbs/scoring/ladder.ipynb #5ce97570
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,6 +23,7 @@ from paperlib.formats.scores import (
     column_of,
     holds_numbers,
     holds_text,
+    main_column,
     rounded,
     score_columns,
     set_aside,
@@ -64,11 +65,11 @@ def with_anchors(ladder: pd.DataFrame) -> pd.DataFrame:
         parts.append(items.assign(role=role, path=items[path], text=words, **cleared))
     return pd.concat(parts, ignore_index=True)
 
-# %% ../../nbs/scoring/ladder.ipynb #2ce05760
+# %% ../../nbs/scoring/ladder.ipynb #86574e35
 def _lacks(ruler: Ruler, rows: pd.DataFrame) -> str:
     """What a ruler needs and no row gives, if anything."""
-    column, sources = column_of(ruler.column), (rows["role"] == "real_emotional").any()
-    if column in ("transcript", "asr_looped") or ruler.context == "text":
+    column, sources = main_column(column_of(ruler.column)), (rows["role"] == "real_emotional").any()
+    if column == "transcript" or ruler.context == "text":
         return "text" * bool((rows["text"] == "").all())
     if column == "secs" and "prompt" in rows and (rows["prompt"] != "").any():
         return ""
@@ -78,7 +79,7 @@ def _lacks(ruler: Ruler, rows: pd.DataFrame) -> str:
 def _usable(rulers: Sequence[Ruler], rows: pd.DataFrame) -> list[Ruler]:
     lacking = {column_of(ruler.column): lack for ruler in rulers if (lack := _lacks(ruler, rows))}
     for column, lack in lacking.items():
-        if column != "asr_looped":
+        if column == main_column(column):
             name = {"transcript": "CER", "secs": "SECS"}.get(column, column)
             log.warning("%s is left out: the manifest gives no %s.", name, lack)
     return [ruler for ruler in rulers if column_of(ruler.column) not in lacking]

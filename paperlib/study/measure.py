@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['log', 'DECODED_COLUMNS', 'SAMPLED_COLUMNS', 'CONTROL_COLUMNS', 'unfinished', 'worth_retrying', 'relabelled',
            'merge_scores', 'replace_columns', 'carry_over', 'is_control', 'Experiment', 'columns_of', 'experiment_for',
-           'score_systems', 'check_manifest', 'measure']
+           'score_systems', 'check_manifest', 'measure_tiers', 'measure']
 
-# %% ../../nbs/study/measure.ipynb #bef92f92
+# %% ../../nbs/study/measure.ipynb #5d969430
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,8 +20,15 @@ import pandas as pd
 from ..corpora.catalogue import Tier
 from ..corpora.release import RECORDINGS, read_list, refuse_leaks, say, with_hashes
 from ..errors import PaperlibError
-from ..formats.ladder import COLUMNS
-from ..formats.scores import Signatures, clean_scores, column_of, name_of, score_columns
+from ..formats.ladder import COLUMNS, clip_name
+from paperlib.formats.scores import (
+    Signatures,
+    clean_scores,
+    column_of,
+    name_of,
+    score_columns,
+    with_by_products,
+)
 from ..formats.table import column_name, naming, suggest, to_text
 from ..plugins import runs_again
 from ..protocols.own import check_own_columns, declare_own
@@ -180,8 +187,8 @@ def carry_over(old: pd.DataFrame, new: pd.DataFrame, columns: Sequence[str]) -> 
     bare = _empty(new, known).all(axis=1) & (new["error"] == "")
     return new.assign(**{name: before[name].where(bare, cells[name]) for name in known})
 
-# %% ../../nbs/study/measure.ipynb #dbaa1513
-DECODED_COLUMNS = {"transcript", "asr_looped"}  # one decoding gives both
+# %% ../../nbs/study/measure.ipynb #292af460
+DECODED_COLUMNS = with_by_products(["transcript"])
 SAMPLED_COLUMNS = ("mos", *sorted(DECODED_COLUMNS))
 CONTROL_COLUMNS = ("loudness", "ra_*", "emo_*", "heard", "emotion_similarity")
 
@@ -190,7 +197,7 @@ def is_control(system: str, settings: Settings) -> bool:
     """Whether a system is one of the built-in controls."""
     return system in CONTROLS and settings.systems.get(system) == "builtin"
 
-# %% ../../nbs/study/measure.ipynb #1609a387
+# %% ../../nbs/study/measure.ipynb #81687a6f
 @dataclass(frozen=True)
 class Experiment:
     """A tier, and the rulers and systems in use."""
@@ -264,7 +271,7 @@ class Experiment:
     def stale_columns(self, stored: pd.DataFrame) -> set[str]:
         """The columns of `stored` whose rulers have changed."""
         changed = set(map(column_of, stale(stored, self.signatures)["rulers"]))
-        return changed | (DECODED_COLUMNS & columns_of(self.rulers) if "transcript" in changed else set())
+        return changed | (with_by_products(changed) & columns_of(self.rulers))
 
     def relabelled(self, stored: pd.DataFrame) -> set[str]:
         """The items whose `stored` rows are about other labels or another recording."""
@@ -295,7 +302,7 @@ def experiment_for(tier: str, settings: Settings, workers: int | None = None) ->
     rulers = [each for each in make_rulers(trained, ["all"]) if each.column.partition(":")[2] in languages]
     return Experiment(named, settings, rulers, systems, workers)
 
-# %% ../../nbs/study/measure.ipynb #7ca90e0f
+# %% ../../nbs/study/measure.ipynb #a2947c01
 _ANCHOR_KEY = ["item", "role", "emotion"]
 
 
@@ -318,13 +325,10 @@ def _ladder(experiment: Experiment, system: str, items: pd.DataFrame) -> pd.Data
     finally:
         declare_own(settings)
     with naming(system):
-        check_own_columns(ladder.set_axis("of " + _clip_names(ladder), axis=0), settings)
+        names = map(clip_name, ladder["item"], ladder["alpha"])
+        check_own_columns(ladder.set_axis([f"of {name}" for name in names], axis=0), settings)
     kept = {*COLUMNS, "alpha_name", "error", "prompt", *metrics, *facts.columns} - {"split"}
     return ladder[[name for name in ladder if name in kept]]
-
-
-def _clip_names(ladder: pd.DataFrame) -> pd.Series:
-    return ladder["item"] + (" at alpha " + to_text(ladder["alpha"])).where(ladder["alpha"].notna(), "")
 
 # %% ../../nbs/study/measure.ipynb #40074d43
 def _with_shared_anchors(experiment: Experiment, ladder: pd.DataFrame) -> pd.DataFrame:
@@ -617,26 +621,12 @@ def _refuse_stale_systems(experiment: Experiment, stored: pd.DataFrame, systems:
     left = stored[~stored["system"].isin(renewable)]
     refuse_stale(experiment.tier.id, left, experiment.signatures | {"rulers": {}})
 
-# %% ../../nbs/study/measure.ipynb #f2ac3dcf
-def measure(
-    tier: str,
-    settings: Settings | None = None,
-    *,
-    fresh: bool = False,
-    systems: Sequence[str] | None = None,
-    workers: int | None = None,
-) -> pd.DataFrame | None:
-    """A tier's scores, with signatures in `attrs`, or None if it is not measured.
-
-    A stale column or system is measured again if all its audio is here, and is otherwise refused.
-    `fresh` measures again from the audio. `systems` limits what is measured, not what is returned.
-    """
-    experiment = experiment_for(tier, settings or project_settings(), workers)
-    known, needs = experiment.systems, experiment.tier.needs
+# %% ../../nbs/study/measure.ipynb #3f103138
+def _up_to_date(experiment: Experiment, fresh: bool, systems: Sequence[str] | None) -> pd.DataFrame | None:
+    tier, known, needs = experiment.tier.id, experiment.systems, experiment.tier.needs
     chosen = list(known if systems is None else systems)
     if unknown := [system for system in chosen if system not in known]:
         raise PaperlibError(f"settings.ini has no system {unknown[0]!r}; {suggest(unknown[0], known)}")
-    check_manifest(experiment)
     stored, items = load_scores(experiment.stored_as, experiment.settings), experiment.items
     if stored is not None:
         stored = stored[~stored["item"].isin(experiment.relabelled(stored))]
@@ -653,3 +643,36 @@ def measure(
     refuse_stale(tier, scores, experiment.signatures)
     _announce(experiment, scores)
     return scores
+
+# %% ../../nbs/study/measure.ipynb #b15336fd
+def measure_tiers(
+    tiers: Sequence[str],
+    settings: Settings,
+    *,
+    fresh: bool = False,
+    systems: Sequence[str] | None = None,
+    workers: int | None = None,
+) -> Iterator[pd.DataFrame | None]:
+    """`measure` for each tier in turn. Every manifest is checked before the first tier is measured."""
+    experiments = [experiment_for(tier, settings, workers) for tier in tiers]
+    for experiment in experiments:
+        check_manifest(experiment)
+    return (_up_to_date(experiment, fresh, systems) for experiment in experiments)
+
+
+def measure(
+    tier: str,
+    settings: Settings | None = None,
+    *,
+    fresh: bool = False,
+    systems: Sequence[str] | None = None,
+    workers: int | None = None,
+) -> pd.DataFrame | None:
+    """A tier's scores, with signatures in `attrs`, or None if it is not measured.
+
+    A stale column or system is measured again if all its audio is here, and is otherwise refused.
+    `fresh` measures again from the audio. `systems` limits what is measured, not what is returned.
+    """
+    return next(
+        measure_tiers([tier], settings or project_settings(), fresh=fresh, systems=systems, workers=workers)
+    )

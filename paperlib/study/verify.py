@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'TEXT_SHARE', 'HEARD_SHARE', 'Check', 'compare_numbers', 'compare_texts', 'verify', 'conclusion']
 
-# %% ../../nbs/study/verify.ipynb #5262c867
+# %% ../../nbs/study/verify.ipynb #636a85cf
 import logging
 import secrets
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import PaperlibError
-from ..formats.scores import holds_text, score_columns
+from ..formats.ladder import full_clip_names
+from ..formats.scores import holds_text, main_column, score_columns
 from ..formats.table import to_text
 from ..protocols.metrics import tolerance_of
 from ..protocols.own import with_own_metrics
@@ -61,12 +62,7 @@ def _checked(tier: str, check: str, faults: Sequence[str], otherwise: str) -> Ch
     detail = "; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3)
     return Check(tier, check, "failed" if faults else "passed", detail or otherwise)
 
-# %% ../../nbs/study/verify.ipynb #e5b92aa3
-def _name(rows: pd.DataFrame) -> pd.Series:
-    alpha = (" at alpha " + to_text(rows["alpha"])).where(rows["alpha"].notna(), "")
-    return rows["item"] + " (" + (rows["system"] + alpha).where(rows["role"] == "output", rows["role"]) + ")"
-
-
+# %% ../../nbs/study/verify.ipynb #2bf76fab
 def compare_numbers(column: str, stored: pd.Series, again: pd.Series) -> tuple[list[str], str]:
     """The faults of a column of scores, indexed by clip, and a line on how well it agrees."""
     tolerance, gap = tolerance_of(column), stored - again
@@ -76,7 +72,7 @@ def compare_numbers(column: str, stored: pd.Series, again: pd.Series) -> tuple[l
         faults.insert(0, f"stored scores are off by {gap.mean():+.2g} on average (limit {tolerance / 4:g})")
     return faults, f"{gap.count()} clips, largest difference {gap.abs().max():.2g} (limit {tolerance:g})"
 
-# %% ../../nbs/study/verify.ipynb #e1f2aeb0
+# %% ../../nbs/study/verify.ipynb #afdbd061
 TEXT_SHARE, HEARD_SHARE = 0.05, 0.02
 
 
@@ -96,7 +92,7 @@ def compare_texts(
 def _compare(experiment: Experiment, stored: pd.DataFrame, again: pd.DataFrame) -> Iterator[Check]:
     with_own_metrics([stored], experiment.settings)  # their tolerances follow their scales
     stored = again[ROW_KEY].merge(stored, how="left").fillna({"error": "not stored"})
-    stored.index = again.index = _name(again) + " " + again["emotion"]
+    stored.index = again.index = full_clip_names(again) + " " + again["emotion"]
     tier, failures = experiment.tier.id, stored.index[(stored["error"] == "") != (again["error"] == "")]
     faults = [
         f"{clip} has the error {stored['error'][clip]!r}, and now {again['error'][clip]!r}"
@@ -108,11 +104,8 @@ def _compare(experiment: Experiment, stored: pd.DataFrame, again: pd.DataFrame) 
         rows &= (again["text"] != "") | (column not in DECODED_COLUMNS)
         old, new = stored[column][rows], again[column][rows]
         check = f"sample: {column}"
-        if column == "asr_looped":  # as rare, and as easily tipped, as a word of the transcript
+        if holds_text(main_column(column)):  # a by-product of words is as easily tipped as one of them
             yield _checked(tier, check, *compare_texts(column, to_text(old), to_text(new), again["language"]))
-            continue
-        if holds_text(column):
-            yield _checked(tier, check, *compare_texts(column, old.fillna(""), new, again["language"]))
             continue
         try:
             yield _checked(tier, check, *compare_numbers(column, old, new))

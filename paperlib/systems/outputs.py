@@ -6,7 +6,7 @@
 __all__ = ['log', 'Spec', 'NoOutputs', 'signature_for', 'is_run_again', 'alpha_spellings', 'pattern_paths', 'ladder_for',
            'ladders_for', 'missing_files', 'announce_missing']
 
-# %% ../../nbs/systems/outputs.ipynb #e8438939
+# %% ../../nbs/systems/outputs.ipynb #a6f07df2
 import filecmp
 import logging
 import os
@@ -23,7 +23,7 @@ import pandas as pd
 from ..errors import PaperlibError
 from ..files import file_of
 from ..formats.items import PROMPT, clean_items, path_columns
-from ..formats.ladder import COLUMNS, clean_ladder, level_alphas, read_ladder
+from ..formats.ladder import COLUMNS, clean_ladder, clip_name, level_alphas, read_ladder
 from ..formats.other_tools import UNSPECIFIED
 from ..formats.scores import score_columns, sign
 from ..formats.table import absolute_path, suggest, to_text
@@ -76,7 +76,7 @@ def alpha_spellings(alpha: float, levels: Sequence[str] = ()) -> list[str]:
     names = [name for name, value in level_alphas(levels).items() if value == alpha]
     return list(dict.fromkeys([*numbers, *(name for name in levels if name.casefold() in names), *names]))
 
-# %% ../../nbs/systems/outputs.ipynb #9ec9b266
+# %% ../../nbs/systems/outputs.ipynb #b11b5aac
 def _fields(pattern: str, known: Sequence[str]) -> dict[str, str]:
     """The pattern's fields, each with its format."""
     try:
@@ -90,14 +90,10 @@ def _fields(pattern: str, known: Sequence[str]) -> dict[str, str]:
     return fields
 
 
-def _clip(item: object, alpha: Any) -> str:
-    return str(item) if np.isnan(alpha) else f"{item} at alpha {alpha:g}"
-
-
 def _refuse_shared(ladder: pd.DataFrame, paths: Sequence[str], pattern: str) -> None:
     owners: dict[str, str] = {}
     for item, alpha, path in zip(ladder["item"], ladder["alpha"], paths, strict=True):
-        clip = _clip(f"'{item}'", alpha)
+        clip = clip_name(f"'{item}'", alpha)
         if owners.setdefault(path, clip) != clip:
             raise PaperlibError(
                 f"the pattern {pattern} gives {owners[path]} and {clip} the same file, {path}; "
@@ -230,7 +226,7 @@ def ladders_for(
     ladder.attrs = {"signatures": {"systems": signatures}}
     return ladder
 
-# %% ../../nbs/systems/outputs.ipynb #49a940e2
+# %% ../../nbs/systems/outputs.ipynb #cbf7ee26
 def missing_files(ladder: pd.DataFrame) -> pd.DataFrame:
     """Each file that a clean ladder names and that does not exist: `system, item, column, file`."""
     named = ladder.melt(["system", "item"], path_columns(ladder), "column", "file")
@@ -242,8 +238,8 @@ def missing_files(ladder: pd.DataFrame) -> pd.DataFrame:
 def announce_missing(ladder: pd.DataFrame, shown: int = 20) -> pd.DataFrame:
     """Give notice of `missing_files`, and return them. A ladder with none of its outputs is refused."""
     missing = missing_files(ladder)
-    failed = ladder[ladder["error"] != ""] if "error" in ladder else ladder.head(0)
-    causes = {row.path: f"{_clip(row.item, row.alpha)}, {row.error}" for row in failed.itertuples()}
+    failed = ladder[ladder["error"] != ""].to_dict("records") if "error" in ladder else []
+    causes = {row["path"]: f"{clip_name(row['item'], row['alpha'])}, {row['error']}" for row in failed}
     lines = [
         f"  {causes.get(file) or f'{file}: the {column} of item {item}'}{f' ({system})' if system else ''}"
         for system, item, column, file in missing.head(shown).to_numpy()

@@ -83,7 +83,7 @@ def test_they_are_stored_shown_and_verified(root, capsys):
 
 def test_a_missing_file_is_refused_before_any_tier_is_measured(root, capsys, monkeypatch):
     (root / "lists" / "bored" / "0.wav").unlink()
-    monkeypatch.setattr(build, "measure", None)
+    monkeypatch.setattr("paperlib.study.measure._up_to_date", None)
     assert main(["paper"]) == 2
     assert "mine.csv: row 4: the source 'lists/bored/0.wav' is missing" in capsys.readouterr().err
 
