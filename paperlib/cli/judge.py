@@ -6,7 +6,7 @@
 __all__ = ['log', 'THRESHOLDS', 'spellings', 'add_model_options', 'client_from', 'configure_judge', 'run_judge',
            'configure_build', 'run_build']
 
-# %% ../../nbs/cli/judge.ipynb #5de0964f
+# %% ../../nbs/cli/judge.ipynb #b48d299a
 import argparse
 import logging
 import math
@@ -24,7 +24,7 @@ from ..errors import PaperlibError
 from ..files import cache_dir
 from ..formats.scores import name_of
 from ..instruct.client import Client
-from ..instruct.judge import estimate_lines, judge_lines, official_figures
+from ..instruct.judge import ServiceJudge, cases_in, judge_lines, official_figures
 from paperlib.instruct.lines import (
     EARLIER,
     TASKS,
@@ -173,7 +173,7 @@ def _add_verdicts(path: Path, judged: list[Line], tasks: Sequence[str], fruitles
         )
     return merged
 
-# %% ../../nbs/cli/judge.ipynb #5034645f
+# %% ../../nbs/cli/judge.ipynb #66abe363
 def run_judge(args: argparse.Namespace) -> int:
     lines, rubric = read_lines(args.input_jsonl), load_rubric(args.prompt_file)
     tasks = TASKS if args.instruction_type == "ALL" else (args.instruction_type,)
@@ -182,11 +182,12 @@ def run_judge(args: argparse.Namespace) -> int:
     client, clips = client_from(args), (clip_path(part) for _, _, part in parts(lines))
     check_output(args.output_jsonl, [args.input_jsonl, args.prompt_file, client.store.path, *clips])
     read_earlier(args.output_jsonl, lines, tasks)
+    judge = ServiceJudge(client, rubric)
     if args.dry_run:
-        print(estimate_lines(lines, client, rubric, tasks))
+        print(judge.estimate(cases_in(lines, tasks)))
         return 0
     try:
-        judged = judge_lines(lines, client, rubric, tasks)
+        judged = judge_lines(lines, judge, tasks)
     except BaseException:
         if client.bought:
             log.info("%s", client.account())
