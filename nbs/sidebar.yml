@@ -50,6 +50,7 @@ website:
           - rulers/emotion2vec.ipynb
           - rulers/augmentation.ipynb
           - rulers/training.ipynb
+          - rulers/emotion_training.ipynb
           - rulers/profiles.ipynb
       - section: Scoring
         contents:
