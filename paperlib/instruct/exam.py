@@ -6,7 +6,7 @@
 __all__ = ['log', 'ANSWER_COLUMNS', 'INSTRUCTIONS', 'Agreement', 'agreement', 'agreement_rows', 'compare_judges', 'check_size',
            'shuffled', 'make_exam', 'read_answers', 'majority', 'score_exam', 'labelled_clips', 'make_label_exam']
 
-# %% ../../nbs/instruct/exam.ipynb #38ca37a5
+# %% ../../nbs/instruct/exam.ipynb #b7832026
 import logging
 from collections.abc import Iterator
 from itertools import product
@@ -23,11 +23,11 @@ from ..corpora.release import files_under
 from ..errors import PaperlibError
 from ..formats.table import naming, read_rows, read_table, refuse, to_text
 from .lines import TASKS, Line, by_judge
-from ..protocols.intervals import mean_intervals
+from ..protocols.intervals import kappa, mean_intervals
 
 log = logging.getLogger(__name__)
 
-# %% ../../nbs/instruct/exam.ipynb #1fa52835
+# %% ../../nbs/instruct/exam.ipynb #ddd7ce33
 class Agreement(NamedTuple):
     """The share of `n` trials with the same verdict, its 95% interval, and Cohen's kappa."""
 
@@ -53,10 +53,9 @@ def agreement(first: ArrayLike, second: ArrayLike, items: ArrayLike | None = Non
     value, low, high = _share(1 - np.abs(a - b), items, share=True)
     p, q = (a[both].mean(), b[both].mean()) if both.any() else (np.nan, np.nan)
     chance = p * q + (1 - p) * (1 - q)
-    kappa = (value - chance) / (1 - chance) if chance < 1 else np.nan
-    return Agreement(value, low, high, kappa, int(both.sum()))
+    return Agreement(value, low, high, kappa(value, chance), int(both.sum()))
 
-# %% ../../nbs/instruct/exam.ipynb #6f11543b
+# %% ../../nbs/instruct/exam.ipynb #6a40ddd0
 def agreement_rows(
     trials: pd.DataFrame, first: pd.Series, second: pd.Series, by: str = "task"
 ) -> pd.DataFrame:
@@ -64,12 +63,12 @@ def agreement_rows(
     trials = trials.assign(first=first, second=second, item=trials["language"] + " " + trials["id"])
     rows = []
     for (language, part), own in [*trials.groupby(["language", by]), (("all", "all"), trials)]:
-        value, low, high, kappa, n = agreement(own["first"], own["second"], own["item"])
+        value, low, high, beyond_chance, n = agreement(own["first"], own["second"], own["item"])
         gap = _share(own["first"] - own["second"], own["item"], share=False)
         names = ("value", "low", "high", "gap", "gap_low", "gap_high")
         percent = dict(zip(names, 100 * np.clip([value, low, high, *gap], -1, 1), strict=True))
         counts = {"n": n, "left_out": len(own) - n}
-        rows.append({"language": language, "task": part, **percent, "kappa": kappa, **counts})
+        rows.append({"language": language, "task": part, **percent, "kappa": beyond_chance, **counts})
     return pd.DataFrame(rows)
 
 # %% ../../nbs/instruct/exam.ipynb #657bc593

@@ -7,7 +7,7 @@ __all__ = ['QUESTION', 'VOTE', 'CLIP', 'ONE_ANSWER', 'HEARD', 'MOS', 'RATERS', '
            'mean_scores', 'differences', 'followed', 'agreement', 'Results', 'screening_notes', 'unblinded',
            'automatic', 'model_name', 'score_test']
 
-# %% ../../nbs/listen/results.ipynb #678bea22
+# %% ../../nbs/listen/results.ipynb #90c89a0b
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -27,7 +27,7 @@ from .pairs import OMITTED, meetings, omitted_trials, paired, placed
 from .preference import preferences
 from .trials import ITEM, LISTENERS, listed, options_of
 from ..protocols.clips import ALL, prepare
-from ..protocols.intervals import mean_intervals
+from ..protocols.intervals import kappa, mean_intervals
 from ..protocols.ranking import tie_band
 from ..protocols.scales import place_of
 from ..protocols.summary import COLUMNS, summarise_clips
@@ -99,7 +99,7 @@ def followed(votes: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     rows = rows.merge(trials[["trial", "language", "task", "speaker"]])
     return mean_intervals(rows, "value", ["language", "task", "rater"], share=True)
 
-# %% ../../nbs/listen/results.ipynb #aee8814b
+# %% ../../nbs/listen/results.ipynb #289865a1
 def _between(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """For each question that both answered: how far they `agree`, and would by `chance`."""
     both = pd.concat([first.assign(side=0), second.assign(side=1)])
@@ -130,8 +130,7 @@ def agreement(answers: pd.DataFrame, votes: pd.DataFrame, trials: pd.DataFrame) 
     rows = rows.astype({"agree": float, "chance": float}).round({"agree": 12})
     table = mean_intervals(rows, "agree", by, unit="item", share=True)
     table = table.merge(rows.groupby(by, as_index=False).chance.mean())
-    beyond_chance = (1 - table.chance).where(~np.isclose(table.chance, 1))
-    return table.assign(kappa=(table.value - table.chance) / beyond_chance)
+    return table.assign(kappa=np.fromiter(map(kappa, table.value, table.chance), float))
 
 # %% ../../nbs/listen/results.ipynb #bf9e9399
 CLIP = ["system", *ITEM, "alpha"]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Floats', 'MIN_SPEAKERS', 'NO_WIDTH', 'Estimate', 'estimate', 'with_width', 'intervals', 'p_values', 'mean_intervals',
-           'Interval', 'mean_interval', 'ratio_intervals']
+           'Interval', 'mean_interval', 'ratio_intervals', 'kappa']
 
 # %% ../../nbs/protocols/intervals.ipynb #95e4c78b
 from collections.abc import Sequence
@@ -200,3 +200,8 @@ def ratio_intervals(top: Estimate, bottom: Estimate) -> pd.DataFrame:
     root = np.sqrt(np.maximum(linear**2 - square * constant, 0))
     low, high = with_width((linear - root) / square, (linear + root) / square)
     return top.table.assign(value=a / b, low=low, high=high, over=np.where(clustered, "speakers", "items"))
+
+# %% ../../nbs/protocols/intervals.ipynb #cba950f9
+def kappa(observed: float, chance: float) -> float:
+    """Agreement beyond chance, from the share of trials that agree and the share that would by chance."""
+    return np.nan if np.isclose(chance, 1) else (observed - chance) / (1 - chance)
