@@ -1910,6 +1910,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'paperlib/protocols/intervals.py'),
                                               'paperlib.protocols.intervals.intervals': ( 'protocols/intervals.html#intervals',
                                                                                           'paperlib/protocols/intervals.py'),
+                                              'paperlib.protocols.intervals.kappa': ( 'protocols/intervals.html#kappa',
+                                                                                      'paperlib/protocols/intervals.py'),
                                               'paperlib.protocols.intervals.mean_interval': ( 'protocols/intervals.html#mean_interval',
                                                                                               'paperlib/protocols/intervals.py'),
                                               'paperlib.protocols.intervals.mean_intervals': ( 'protocols/intervals.html#mean_intervals',

@@ -7,7 +7,7 @@ __all__ = ['FORMAT', 'STUDY_RANGE', 'ANY_SCORE', 'PROTOCOLS', 'CHOICES', 'BUILTI
            'RULER_KEYS', 'MANIFEST_SUFFIXES', 'parse_metric', 'Chosen', 'Settings', 'parse_list', 'parse_alphas',
            'parse_at', 'check_system', 'load_settings']
 
-# %% ../nbs/formats/settings.ipynb #b4191dc0
+# %% ../nbs/formats/settings.ipynb #dbdd68ad
 import configparser
 import difflib
 import logging
@@ -34,9 +34,8 @@ from paperlib.formats.table import (
     to_number,
 )
 from .plugins import names_callable
-from .systems.base import CONTROLS
 
-# %% ../nbs/formats/settings.ipynb #3132e04e
+# %% ../nbs/formats/settings.ipynb #b41f4336
 FORMAT = 1
 STUDY_RANGE, ANY_SCORE = (-3.0, 5.0), (-math.inf, math.inf)
 PROTOCOLS: dict[str, dict[str, object]] = {
@@ -49,7 +48,7 @@ CHOICES = {
     "train": tuple(sorted(name for name in CORPORA if CORPORA[name].training_speakers)),
     "iemocap_labels": RULES,
 }
-BUILTIN_SYSTEMS = ("reference", *CONTROLS)
+BUILTIN_SYSTEMS = ("reference", "identity", "gain", "pitch", "tempo", "tilt")
 DEFAULT_SYSTEMS = ("reference", "identity", "gain")
 _BY_PROTOCOL: Any = object()
 

@@ -11,7 +11,8 @@ PACKAGE = Path(__file__).parents[1] / "paperlib"
 LAYERS = [
     "errors wording files parallel progress plugins audio readings text formats",
     "corpora",
-    "settings systems conversion",
+    "settings",
+    "systems conversion",
     "rulers",
     "scoring",
     "protocols",

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from paperlib.errors import PaperlibError
-from paperlib.settings import Settings, load_settings
+from paperlib.settings import BUILTIN_SYSTEMS, Settings, load_settings
+from paperlib.systems.base import CONTROLS
 
 EXAMPLE = Path(__file__).parent / "v1" / "settings.ini"
 
@@ -145,3 +146,7 @@ def test_only_our_own_file_is_taken_from_the_working_folder(tmp_path, monkeypatc
         load_settings()
     with pytest.raises(PaperlibError, match="can't be read"):
         load_settings("other.ini")
+
+
+def test_every_built_in_system_can_be_named():
+    assert list(BUILTIN_SYSTEMS) == ["reference", *CONTROLS]
