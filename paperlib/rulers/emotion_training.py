@@ -114,19 +114,14 @@ def vocal_effort(z: Vector, data: EmotionSet) -> Vector:
     size = np.sqrt(by_emotion**2 @ data.shares)
     return np.asarray(by_emotion * data.shares @ z / np.where(size > 0, size, 1)[:, None])
 
-# %% ../../nbs/rulers/emotion_training.ipynb #6c393c3f
-def discriminants(effects: Vector, nuisances: Vector, ridge: float, contrast: float) -> Vector:
+# %% ../../nbs/rulers/emotion_training.ipynb #2c82aa3a
+def discriminants(effects: Vector, nuisances: Vector, ridge: float) -> Vector:
     """A row of weights for each row of `effects`, on which it scores 1."""
     cost = nuisances.T @ nuisances + ridge * np.eye(effects.shape[1])
     weights = solve(cost, effects.T, assume_a="pos").T
-    overlap = weights @ effects.T
-    sizes = np.sqrt(np.diag(overlap)).clip(1e-12)
-    correlations = overlap / np.outer(sizes, sizes)
-    blend = contrast * correlations + (1 - contrast) * np.eye(len(sizes))
-    weights = np.linalg.solve(blend, weights / sizes[:, None])
     return np.asarray(weights / (weights * effects).sum(axis=1, keepdims=True).clip(1e-12))
 
-# %% ../../nbs/rulers/emotion_training.ipynb #fd329400
+# %% ../../nbs/rulers/emotion_training.ipynb #ef0a9607
 def folds_of(clips: pd.DataFrame) -> NDArray[np.int64]:
     """Each clip's fold: its speaker's, unless some emotion would then lie in one fold alone."""
     folds = pd.Series(pd.factorize(clips["speaker"], sort=True)[0] % FOLDS, clips.index)
@@ -146,10 +141,11 @@ def scale_of(scores: Vector, data: EmotionSet) -> tuple[Vector, Vector]:
             f"On held-out clips, {', '.join(np.array(data.emotions)[unclear])} can't be told from neutral. "
             "Check those labels, add recordings, or leave them out."
         )
-    return np.average(scores[data.neutral], axis=0, weights=data.shares[data.neutral]), unit
+    zero = np.average(scores[data.neutral], axis=0, weights=data.shares[data.neutral])
+    return zero, (unit + np.median(unit)) / 2
 
-# %% ../../nbs/rulers/emotion_training.ipynb #3bb5b866
-RARE = ("disgust", "fear")
+# %% ../../nbs/rulers/emotion_training.ipynb #36a9d1fc
+RARE = ("disgust", "fear", "surprise")
 
 
 def naming_of(scores: Vector, data: EmotionSet, rarity: float) -> Vector:
@@ -164,17 +160,16 @@ def naming_of(scores: Vector, data: EmotionSet, rarity: float) -> Vector:
     naming[:, -1] -= np.log(rarity) * np.isin(data.emotions, RARE)
     return np.asarray(naming)
 
-# %% ../../nbs/rulers/emotion_training.ipynb #965078ef
+# %% ../../nbs/rulers/emotion_training.ipynb #a64ad916
 @dataclass(frozen=True)
 class EmotionDesign:
     """The blocks of features that the ruler is fitted on, and how much each consideration counts."""
 
-    blocks: tuple[str, ...] = LAYERS[:4]
-    ridge: float = 0.8
+    blocks: tuple[str, ...] = LAYERS
+    ridge: float = 2.0
     altered: float = 1.0
     neutral_weight: float = 8.0
-    effort: float = 4.0
-    contrast: float = 0.3
+    effort: float = 100.0
     rarity: float = 3.0
 
     def unscaled(self, data: EmotionSet) -> EmotionModel:
@@ -186,7 +181,7 @@ class EmotionDesign:
             self.altered**0.5 * alterations(copies - z[data.originals], data, self.neutral_weight),
             self.effort**0.5 * vocal_effort(z, data),
         ]
-        weights = discriminants(emotion_effects(z, data), np.vstack(nuisances), self.ridge, self.contrast)
+        weights = discriminants(emotion_effects(z, data), np.vstack(nuisances), self.ridge)
         rows = np.column_stack([weights, -weights @ z[data.neutral].mean(axis=0)])
         zero, unit = np.zeros(len(rows)), np.ones(len(rows))
         return EmotionModel(self.blocks, data.emotions, centre, spread, rows, zero, unit)
