@@ -122,7 +122,7 @@ def _speech(knob: Knob) -> Answer:
         return Answer(UNSURE, lost if words_lost == UNSURE else kept)
     return Answer(YES if lost.n or kept.n else UNCHECKED, lost if lost.n else kept)
 
-# %% ../../nbs/04_verdict.ipynb #9ea8b419
+# %% ../../nbs/04_verdict.ipynb #941a9b29
 _ADD_NEUTRAL = "Add each speaker's neutral recording, in the column neutral"
 
 
@@ -138,9 +138,10 @@ def _name(knob: Knob) -> str:
 def _leads(lead: Figure, own: Figure) -> str:
     if lead.value > 0 and lead.low > -CLEAR_LEAD and own.value > CLEAR_LEAD:
         return YES
-    return (
-        NO if lead.value < -CLEAR_LEAD and lead.high < 0 and own.value - lead.value > CLEAR_LEAD else UNSURE
-    )
+    rival = own.value - lead.value
+    blend = own.value >= ENOUGH and rival < 2 * own.value
+    clearly_behind = lead.value < -CLEAR_LEAD and lead.high < 0 and rival > CLEAR_LEAD
+    return NO if clearly_behind and not blend else UNSURE
 
 
 def _named_emotion(knob: Knob) -> Answer:

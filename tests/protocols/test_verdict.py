@@ -167,16 +167,17 @@ def test_a_voice_does_not_count_once_its_neutral_recording_is_given():
 
 
 def test_another_emotion_must_lead_clearly():
-    wrong = judged(anchored(knob(UP, emo_angry=1.3 * UP, emo_fear=UP)))
+    wrong = judged(anchored(knob(UP, emo_sad=0.5 * UP, emo_angry=0.8 * UP, emo_fear=0.5 * UP)))
     assert wrong["verdict"] == "wrong emotion" and "below that for angry" in wrong["reason"]
     found = of_each(
-        bare=knob(UP, emo_angry=1.3 * UP),
+        bare=knob(UP, emo_angry=2.2 * UP),
+        blend=knob(UP, emo_angry=1.4 * UP),
         ahead=knob(UP, 100, emo_angry=1.1 * UP),
         behind=knob(UP, 100, emo_angry=0.9 * UP),
-        noisy=knob(UP, 6, emo_angry=UP * (1.3 + np.array([[-2], [2]]))),
+        noisy=knob(UP, 6, emo_angry=UP * (2.2 + np.array([[-4], [4]]))),
         nothing=knob(UP, emo_sad=-UP, emo_angry=0),
     )
-    assert found["verdict"].tolist() == ["wrong emotion", "rises", "works", "rises", "weak"]
+    assert found["verdict"].tolist() == ["wrong emotion", "rises", "rises", "works", "rises", "weak"]
 
 
 def test_an_emotion_that_no_ruler_knows_only_rises():
