@@ -24,7 +24,7 @@ from .scales import Scale, compared_settings, place_of
 from .summary import standing, with_all_metrics, without_repeats_of_eit
 from ..settings import Settings
 
-# %% ../../nbs/protocols/paired.ipynb #3858e12d
+# %% ../../nbs/protocols/paired.ipynb #1e7595eb
 _FIGURES = ["value", "low", "high", "n", "over"]
 
 
@@ -38,7 +38,9 @@ def _by_item(
 
 def _differences(metric: Metric, pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     means = estimate(pairs.assign(value=pairs["value"] - pairs["other_value"]), by, metric.digits)
-    return intervals(means).assign(p=p_values(means))
+    table, widest = intervals(means), max(metric.range[1] - metric.range[0], means.table["value"].abs().max())
+    table[["low", "high"]] = table[["low", "high"]].clip(-widest, widest)
+    return table.assign(p=p_values(means))
 
 # %% ../../nbs/protocols/paired.ipynb #a3af148e
 def compare_alphas(clips: Clips, by: Sequence[str] = ()) -> pd.DataFrame:

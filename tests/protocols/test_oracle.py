@@ -91,3 +91,12 @@ def test_paired_differences():
     for name in [("mos", "unknown"), ("cer", "unknown"), ("ra", "ra_is09"), ("bws", "ra_is09")]:
         expected = differences(a[*name, "1.5"], a[*name, "0"], speakers)
         assert alphas.loc[("a", *name, "1.5", "0"), FIELDS].tolist() == pytest.approx(expected)
+
+
+def test_a_difference_of_shares_stays_within_one():
+    rows = pd.MultiIndex.from_product(
+        [["a", "b"], range(3), [0, 1]], names=["system", "item", "alpha"]
+    ).to_frame()
+    scores = rows.assign(ra_neural=[0, 1] * 3 + [1, 0, 1, 0, 0, 1]).reset_index(drop=True)
+    ordered = between_systems(scores).set_index("metric").loc["ordered"]
+    assert (ordered["value"], ordered["low"]) == (pytest.approx(-2 / 3), -1)
