@@ -8,7 +8,7 @@ __all__ = ['log', 'MIN_CLIPS', 'Mask', 'LIMIT', 'SOFTNESS', 'Design', 'DESIGNS',
            'decibels_over_neutral', 'RatingRidge', 'training_clips', 'require_enough', 'rated', 'without_unrated',
            'partners', 'features_of', 'training_set', 'train_ranker', 'emotion_set', 'train_emotion']
 
-# %% ../../nbs/rulers/training.ipynb #28f4860a
+# %% ../../nbs/rulers/training.ipynb #08463f37
 import hashlib
 import logging
 import os
@@ -27,10 +27,10 @@ from tqdm import tqdm
 
 from ..audio import SUFFIXES, Wave, check_speech, load, loudness
 from ..errors import ClipError, PaperlibError
-from ..files import Destination, cache_dir, file_of, replacing
+from ..files import Destination, cache_dir, file_of, library_versions, replacing
 from ..formats.items import refuse_empty, training_rows, with_columns
 from ..formats.table import naming, read_rows, refuse, to_numbers
-from ..parallel import available_cores, in_processes
+from ..parallel import available_cores, in_processes, workers_that_fit
 from .augmentation import alter, augment, edited, gloomy
 from .emotion import KIND, save_emotion_model
 from .emotion_training import DESIGN, EmotionSet, trainable
@@ -308,7 +308,7 @@ def partners(clips: pd.DataFrame) -> list[str]:
         found.append(clip.partner if clip.partner in usable else drawn)
     return found
 
-# %% ../../nbs/rulers/training.ipynb #f435ceb2
+# %% ../../nbs/rulers/training.ipynb #47618822
 MAX_SECONDS = 120
 Features = tuple[Vector, Vector, float]  # a clip's, its augmented copy's, and its loudness
 EDITS = {seed: partial(edited, seed=seed) for seed in ("edit1", "edit2", "edit3")} | {"gloomy": gloomy}
@@ -316,7 +316,8 @@ COPIES: dict[str, Callable[[Wave], Wave]] = {"augmented": augment, "altered": al
 
 
 def _cached_features(wave: Wave, blocks: Sequence[str], copy: str) -> Features:
-    key = hashlib.sha256(wave.tobytes() + str(feature_details(blocks)).encode()).hexdigest()[:32]
+    made_by = f"{feature_details(blocks)} {library_versions()}"
+    key = hashlib.sha256(wave.tobytes() + made_by.encode()).hexdigest()[:32]
     stored = cache_dir() / "features" / f"{key}-{copy}.npy"
     if not stored.exists():
         clean = extract_features(wave, blocks)
@@ -335,12 +336,12 @@ def _features_or_fault(blocks: Sequence[str], copy: str, path: str) -> tuple[str
     except ClipError as error:
         return path, str(error)
 
-# %% ../../nbs/rulers/training.ipynb #36ba55fb
+# %% ../../nbs/rulers/training.ipynb #a5c32871
 def features_of(
     paths: Sequence[str], blocks: Sequence[str], workers: int | None, copy: str = "augmented"
 ) -> tuple[dict[str, Features], dict[str, str]]:
     """The features of each usable clip and one of its `COPIES`, and what is wrong with each other clip."""
-    workers = workers or min(available_cores(), 1 + len(paths) // 200)
+    workers = workers or min(available_cores(), workers_that_fit(gigabytes=1), 1 + len(paths) // 200)
     done = in_processes(lambda: partial(_features_or_fault, blocks, copy), paths, workers)
     results = dict(tqdm(done, "Extracting features", len(paths), unit="clip", disable=None))
     features = {path: result for path, result in results.items() if not isinstance(result, str)}
