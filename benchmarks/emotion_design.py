@@ -23,12 +23,10 @@ from paperlib.rulers.training import emotion_set, features_of, training_clips
 
 CANDIDATES = {
     "shipped": DESIGN,
-    "all six layers": replace(DESIGN, blocks=LAYERS),
+    "layers 1 to 4": replace(DESIGN, blocks=LAYERS[:4]),
     "copies ignored": replace(DESIGN, altered=0),
-    "neutral copies count once": replace(DESIGN, neutral_weight=1),
     "vocal effort allowed": replace(DESIGN, effort=0),
-    "no contrast": replace(DESIGN, contrast=0),
-    "fear and disgust not rare": replace(DESIGN, rarity=1),
+    "no emotion is rare": replace(DESIGN, rarity=1),
 }
 HEARD = ["neutral", "angry", "happy", "sad"]
 EFFECT_CLIPS = 18  # of each corpus
@@ -114,7 +112,10 @@ def main() -> None:
     table = {}
     for name, design in CANDIDATES.items():
         data, line = first_blocks(everything, design), {}
-        for left_out, folds in {"speakers": by_speaker(design, data), "corpus": by_corpus(design, data)}.items():
+        for left_out, folds in {
+            "speakers": by_speaker(design, data),
+            "corpus": by_corpus(design, data),
+        }.items():
             clips = real_speech(folds, data)
             for language, own in clips.groupby("language"):
                 line |= {(left_out, f"{what} {language}"): value for what, value in figures(own).items()}

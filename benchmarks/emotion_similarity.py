@@ -1,36 +1,28 @@
 """Does `emotion_similarity` follow the emotion, or the voice and the words?
 
-Two sentences of each training speaker, in six emotions, are embedded by models that never heard the speaker.
-Needs CREMA-D. Run: python benchmarks/emotion_similarity.py
+CREMA-D's training clips, in six emotions, are embedded by models that never heard the speaker.
+Needs CREMA-D and nEMO. Run: python benchmarks/emotion_similarity.py
 """
 
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
+from emotion_design import by_speaker, training_set
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import cosine_similarity
 
-from paperlib.corpora.crema_d import emotion_items
-from paperlib.files import data_dir
-from paperlib.rulers.emotion import DESIGN
-from paperlib.rulers.training import features_of, training_clips
+from paperlib.rulers.emotion_training import DESIGN
 
 
 def main() -> None:
-    every = training_clips(emotion_items(data_dir() / "CREMA-D"))
-    every["sentence"] = [Path(path).name.split("_")[1] for path in every["path"]]
-    turn = every["sentence"].factorize(sort=True)[0] - every["speaker"].factorize()[0]
-    clips = every[turn % every["sentence"].nunique() < 2]
-    found, _ = features_of(clips["path"].tolist(), DESIGN.blocks, workers=None, plain=True)
-    features, _, levels = map(np.array, zip(*(found[path] for path in clips["path"]), strict=True))
-    design = replace(DESIGN, cost=DESIGN.cost * len(every) / len(clips))  # as firm a fit, on fewer clips
-    odds, probabilities = np.zeros((2, len(clips), clips["emotion"].nunique()))
-    for held, model in design.by_fold(features, clips.assign(loudness=levels)):
-        odds[held, 1:] = model.log_odds(features[held])
-        probabilities[held] = list(map(model.embedding, features[held]))
+    data = training_set()
+    odds, probabilities = np.zeros((2, len(data.clips), len(data.emotions) + 1))
+    for held, model in by_speaker(DESIGN, data):
+        odds[held, 1:] = model.log_odds(data.features[held])
+        probabilities[held] = list(map(model.embedding, data.features[held]))
+    english = np.asarray(data.clips["language"] == "en")
+    clips, features = data.clips[english], data.features[english]
+    odds, probabilities = odds[english], probabilities[english]
     emotion, speaker, sentence = (
-        np.equal.outer(*[clips[name].factorize()[0]] * 2) for name in ("emotion", "speaker", "sentence")
+        np.equal.outer(*[clips[name].factorize()[0]] * 2) for name in ("emotion", "speaker", "text")
     )
     alike, unlike = np.triu(emotion & ~speaker & ~sentence), np.triu(~emotion & speaker & sentence)
     print(f"{len(clips)} clips: {alike.sum()} pairs share only the emotion, and {unlike.sum()} all but it.")

@@ -6,14 +6,13 @@
 __all__ = ['FOLDS', 'Mask', 'RARE', 'DESIGN', 'trainable', 'EmotionSet', 'from_neutral', 'emotion_effects', 'voices_and_words',
            'alterations', 'vocal_effort', 'discriminants', 'folds_of', 'scale_of', 'naming_of', 'EmotionDesign']
 
-# %% ../../nbs/rulers/emotion_training.ipynb #759d52ba
+# %% ../../nbs/rulers/emotion_training.ipynb #272c17ff
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.linalg import solve
 
 from ..errors import PaperlibError
 from .emotion import LIMIT, EmotionModel, name_fault
@@ -114,11 +113,12 @@ def vocal_effort(z: Vector, data: EmotionSet) -> Vector:
     size = np.sqrt(by_emotion**2 @ data.shares)
     return np.asarray(by_emotion * data.shares @ z / np.where(size > 0, size, 1)[:, None])
 
-# %% ../../nbs/rulers/emotion_training.ipynb #2c82aa3a
+# %% ../../nbs/rulers/emotion_training.ipynb #df17f2b0
 def discriminants(effects: Vector, nuisances: Vector, ridge: float) -> Vector:
     """A row of weights for each row of `effects`, on which it scores 1."""
-    cost = nuisances.T @ nuisances + ridge * np.eye(effects.shape[1])
-    weights = solve(cost, effects.T, assume_a="pos").T
+    from sklearn.linear_model import ridge_regression
+
+    weights = effects - ridge_regression(nuisances.T, effects.T, ridge, solver="cholesky") @ nuisances
     return np.asarray(weights / (weights * effects).sum(axis=1, keepdims=True).clip(1e-12))
 
 # %% ../../nbs/rulers/emotion_training.ipynb #ef0a9607

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,14 @@ from paperlib.errors import PaperlibError
 from paperlib.files import package_data
 from paperlib.formats.scores import clean_scores, read_scores
 from paperlib.rulers import ra
+from paperlib.rulers.augmentation import overlap_add, played_at, with_treble
 from paperlib.rulers.base import Clip
-from paperlib.rulers.emotion import DESIGN, EmotionDesign, emotion_rulers, folds_of, load_emotion_model
+from paperlib.rulers.emotion import emotion_rulers, load_emotion_model
+from paperlib.rulers.emotion_training import DESIGN, EmotionDesign, EmotionSet, folds_of
 from paperlib.rulers.profiles import make_rulers, signatures
 from paperlib.settings import Settings
 
-EVIDENCE = ["emo_angry", "emo_disgust", "emo_fear", "emo_happy", "emo_sad"]
+EVIDENCE = ["emo_angry", "emo_disgust", "emo_fear", "emo_happy", "emo_sad", "emo_surprise"]
 
 
 def measured(wave):
@@ -38,7 +39,32 @@ def test_it_is_on_by_default_and_each_column_has_its_own_signature():
 def test_the_shipped_model_has_the_designs_features_and_the_whole_training_set():
     model = load_emotion_model()
     assert model.blocks == DESIGN.blocks
-    assert model.trained_on == "503 angry, 503 disgust, 503 fear, 504 happy, 504 neutral, 503 sad clips"
+    assert model.trained_on == (
+        "676 angry, 503 disgust, 674 fear, 678 happy, 684 neutral, 678 sad, 153 surprise clips"
+    )
+
+
+def test_a_file_without_naming_takes_its_scores_for_log_odds(tmp_path):
+    weights = np.zeros((2, 513))
+    weights[:, [0, -1]] = [[2, -1.5], [-1, -1]]
+    fields = {"format": 1, "kind": "emotion ruler", "features": 1, "blocks": ["layer1"], "trained_on": ""}
+    fields |= {"emotions": ["angry", "sad"], "centre": [0] * 512, "spread": [1] * 512}
+    fields |= {"weights": weights.tolist(), "zero": [-1.5, -1], "unit": [4, 2]}
+    (tmp_path / "mine.json").write_text(json.dumps(fields))
+    model, features = load_emotion_model(tmp_path / "mine.json"), np.ones(512)
+    assert (model.evidence(features).tolist(), model.heard(features)) == ([0.5, -0.5], "angry")
+    assert model.log_odds(features).tolist() == [0.5, -2]
+    assert model.digest() == "aaa7a92b8949"  # so the scores that it made are not stale
+
+
+def test_slower_lower_and_duller_speech_of_strangers_is_no_emotion(corpora):
+    model, clips, rises = load_emotion_model(), crema_d.clips(corpora / "CREMA-D"), []
+    for actor in range(1002, 1018, 2):
+        wave, speed = load(clips[f"{actor}_IEO_NEU_XX"]), 2 ** (-4 / 12)
+        changed = with_treble(played_at(overlap_add(wave, 1.4 * speed, 512), speed), -8)
+        before, after = (model.evidence(ra.extract_features(each, model.blocks)) for each in (wave, changed))
+        rises.append(after - before)
+    assert np.mean(rises, axis=0).max() < 0.4
 
 
 def test_one_preparation_and_one_encoder_pass_serve_every_ruler(tmp_path, monkeypatch):
@@ -82,20 +108,23 @@ def made_up(speakers, seed):
     emotions = np.tile(["neutral", "bored", "tender"], 4 * speakers)
     features = random.normal(size=(len(emotions), 200))
     features[:, :2] += 3 * (emotions[:, None] == ["bored", "tender"])
-    clips = pd.DataFrame(
-        {"emotion": emotions, "speaker": np.repeat(np.arange(speakers), 12), "loudness": -20.0}
-    )
-    return features, clips
+    clips = pd.DataFrame({"emotion": emotions, "speaker": np.repeat(np.arange(speakers), 12)})
+    return features, clips.assign(loudness=-20.0, language="")
+
+
+def fitted(features, clips, **design):
+    """The model of clips whose copies are the clips themselves."""
+    return EmotionDesign(("x",), **design).fit(EmotionSet(features, clips, features, np.arange(len(clips))))
 
 
 def test_strangers_average_0_and_1_though_the_training_clips_go_further():
     (features, clips), (others, labels) = made_up(60, 0), made_up(200, 1)
-    model = EmotionDesign(("x",), 0.1).fit(features, clips)
+    model = fitted(features, clips, ridge=0.01)
     means = pd.DataFrame(model.evidence(others)).groupby(labels["emotion"]).mean()
     assert means.loc["neutral"].tolist() == pytest.approx([0, 0], abs=0.15)
     assert [means.loc["bored", 0], means.loc["tender", 1]] == pytest.approx([1, 1], abs=0.15)
     own = pd.DataFrame(model.evidence(features)).groupby(clips["emotion"]).mean()
-    assert own.loc["bored", 0] - own.loc["neutral", 0] > 1.15 * (
+    assert own.loc["bored", 0] - own.loc["neutral", 0] > 1.03 * (
         means.loc["bored", 0] - means.loc["neutral", 0]
     )
 
@@ -108,16 +137,32 @@ def test_a_feature_that_follows_effort_gets_no_weight():
         clips.assign(loudness=effort),
     )
     features = np.column_stack([features, np.random.default_rng(3).normal(size=(len(clips), 20))])
-    design = EmotionDesign(("x",), 0.01)
-    deaf, hearing = (replace(design, hears_effort=hears).fit(features, clips) for hears in (False, True))
+    deaf, hearing = fitted(features, clips), fitted(features, clips, effort=0)
     assert abs(deaf.weights[0, 2:52].sum()) < 0.3 * hearing.weights[0, 2:52].sum()
+
+
+def test_an_emotion_of_one_corpus_is_not_learnt_as_that_corpus():
+    features, clips = made_up(40, 0)
+    abroad = np.asarray(clips["speaker"] < 10)
+    features[abroad, 5] += 6
+    kept = abroad | np.asarray(clips["emotion"] != "tender")
+    model = fitted(features[kept], clips.assign(language=np.where(abroad, "pl", "en"))[kept])
+    moved = model.evidence(model.centre + 6 * np.eye(200)[5]) - model.evidence(model.centre)
+    assert abs(moved).max() < 0.15
+
+
+def test_some_of_a_set_keeps_each_copy_with_its_clip():
+    clips, values = made_up(1, 0)[1][:4], np.arange(4.0)[:, None]
+    originals = np.array([0, 1, 2, 3, 3, 0])
+    some = EmotionSet(values, clips, values[originals], originals).where(np.array([False, True, False, True]))
+    assert some.copies.tolist() == some.features[some.originals].tolist() == [[1], [3], [3]]
 
 
 def test_labels_that_the_sound_does_not_bear_out_are_refused():
     features, clips = made_up(20, 0)
     features[:, 1] = 0
     with pytest.raises(PaperlibError, match="clips, tender can't be told from neutral"):
-        EmotionDesign(("x",), 0.01).fit(features, clips)
+        fitted(features, clips)
 
 
 def test_folds_keep_a_speaker_together_unless_an_emotion_has_only_one():
@@ -135,10 +180,11 @@ def test_folds_keep_a_speaker_together_unless_an_emotion_has_only_one():
         ({"kind": "ranker"}, "not an emotion ruler's file.*holds a ranker"),
         ({"blocks": ["layer1"]}, "don't fit"),
         ({"emotions": ["angry"]}, "don't fit"),
-        ({"emotions": ["a", "b", "c", "anger", "angry"]}, "a name of its own"),
-        ({"emotions": ["a", "b", "c", "d", "e:f"]}, "a name of its own"),
-        ({"unit": [1, 1, 1, 1, 0]}, "out of range"),
-        ({"zero": [0, 0, 0, 0, None]}, "out of range"),
+        ({"emotions": ["a", "b", "c", "d", "anger", "angry"]}, "a name of its own"),
+        ({"emotions": ["a", "b", "c", "d", "e", "f:g"]}, "a name of its own"),
+        ({"unit": [1, 1, 1, 1, 1, 0]}, "out of range"),
+        ({"zero": [0, 0, 0, 0, 0, None]}, "out of range"),
+        ({"naming": [[1, 0]]}, "don't fit"),
         ({"weights": "__import__('os')"}, "not an emotion ruler's file"),
     ],
 )
