@@ -49,6 +49,7 @@ website:
           - rulers/emotion.ipynb
           - rulers/emotion2vec.ipynb
           - rulers/augmentation.ipynb
+          - rulers/emotion_training.ipynb
           - rulers/training.ipynb
           - rulers/emotion_training.ipynb
           - rulers/profiles.ipynb

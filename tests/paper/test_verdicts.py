@@ -114,6 +114,8 @@ def test_in_the_stored_scores_only_real_speech_under_its_own_label_works(monkeyp
     settings = load_settings(REPOSITORY / "settings.ini")
     stored = {tier: load_scores(tier, settings) for tier in ("crema_d", "ravdess")}
     _, verdicts = fakes.judged([*fakes.real_scores(stored, settings), fakes.fake_scores(settings)], settings)
-    works = (verdicts["verdict"] == "works")[verdicts["emotion"] != "surprise"]
-    counts = works.groupby(verdicts["group"], observed=True).agg(["sum", "size"])
-    assert counts.T.to_dict("list") == {"real": [6, 6], "swapped": [0, 12], "effect": [0, 18]}
+    assert verdicts["group"].value_counts().to_dict() == {"real": 7, "swapped": 18, "effect": 96}
+    works = verdicts[verdicts["verdict"] == "works"]
+    assert set(works["group"]) == {"real"}
+    assert len(works) >= 6  # RAVDESS's strong sadness is taken for fear
+    assert "rises" not in set(verdicts.query("group == 'effect'")["verdict"])

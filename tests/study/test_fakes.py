@@ -13,6 +13,7 @@ from paperlib.corpora.catalogue import TIERS
 from paperlib.errors import PaperlibError
 from paperlib.formats.scores import clean_scores
 from paperlib.paper import fakes
+from paperlib.report.tables import NO_VALUE
 from paperlib.study.store import checksum_faults
 from paperlib.study.tiers import tier_items
 
@@ -70,6 +71,13 @@ def test_the_ruler_is_examined_on_each_recording_of_an_unseen_actor_once(anchors
     assert frame["Rise"]["angry"].value == pytest.approx(
         np.mean([STRENGTH[level] for level in ("LO", "MD", "HI")])
     )
+
+
+def test_scores_with_no_evidence_leave_the_table_by_corpus_blank(anchors):
+    settings, scores = anchors
+    bare = {tier: own.drop(columns=own.filter(like="emo_").columns) for tier, own in scores.items()}
+    frame = fakes.corpus_table(bare, settings).frame
+    assert set(frame[["Rise", "Rises most", "Heard"]].to_numpy().ravel()) == {NO_VALUE}
 
 
 def test_an_effect_is_listed_under_the_label_that_it_takes_furthest(tmp_path):
