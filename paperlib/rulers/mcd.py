@@ -81,7 +81,7 @@ def distances(clip: Frames, source: Frames) -> dict[str, float | None]:
     cents = 1200 * np.log2(ours[voiced] / theirs[voiced])
     return {"mcd": float(mcd), "f0_rmse": float(np.sqrt(np.mean(cents**2))) if voiced.any() else None}
 
-# %% ../../nbs/rulers/mcd.ipynb #c88c2c79
+# %% ../../nbs/rulers/mcd.ipynb #fbacca80
 LONGEST = 120  # seconds
 
 
@@ -107,7 +107,7 @@ class Distortion(PairRuler):
     def signature(self) -> str:
         cepstrum = {"envelope": "cheaptrick", "rate": RATE, "hop": "10ms", "all-pass": ALL_PASS}
         path = {"dtw": "exact", "mean": "path", "constant": "10sqrt2/ln10"}
-        return sign("mcd", **cepstrum, mcep=f"1-{ORDER}", **path, **ANALYSIS, column=self.column, code=6)
+        return sign("mcd", **cepstrum, mcep=f"1-{ORDER}", **path, **ANALYSIS, column=self.column, code=7)
 
     def load(self, device: str) -> None:
         load_world()

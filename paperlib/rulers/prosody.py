@@ -70,7 +70,7 @@ def within_speech(decibels: Vector) -> Vector:
     before, after = np.maximum.accumulate(decibels), np.maximum.accumulate(decibels[::-1])[::-1]
     return np.interp(np.minimum(before, after), [SILENT, CLEAR], [0, 1])
 
-# %% ../../nbs/rulers/prosody.ipynb #d67b48cb
+# %% ../../nbs/rulers/prosody.ipynb #a90d6b1b
 VOICE = 0.25  # the salience that a clip must hold for 50 ms, or it is a whisper
 LOW, TELEPHONE = 220, 300  # Hz
 THIN, EMPTY = 0.063, 0.001  # shares of the power from 70 to 1,000 Hz that lies under LOW
@@ -102,11 +102,11 @@ def rough_pitch(samples: Vector, audible: Mask) -> Vector:
     filtered = low < EMPTY * whole or power[hertz > 5500].sum() < NO_TREBLE * whole
     if filtered and register < TELEPHONE:
         return np.zeros_like(reading)
+    if register < LOW:  # too low for a harmonic, so the fundamental is only weak
+        return reading
     envelope = np.abs(fft.ifft(2 * spectrum * (hertz > 250), size))[: len(samples)]
     check = _tracked(samples + 5 * highpass(60, envelope), audible)
-    # A rough voice has no clear beats, but a harmonic would be higher than LOW.
-    confirmed = _agree(reading, check) if check.any() else register < LOW
-    return reading if confirmed else np.zeros_like(reading)
+    return reading if _agree(reading, check) else np.zeros_like(reading)
 
 # %% ../../nbs/rulers/prosody.ipynb #606cc123
 MARGIN = 20  # frames, in which the tracker hears the room
@@ -151,7 +151,7 @@ def load_world() -> None:
     with loading("WORLD", REINSTALL):
         world_vocoder()
 
-# %% ../../nbs/rulers/prosody.ipynb #850c817a
+# %% ../../nbs/rulers/prosody.ipynb #285e319c
 @dataclass
 class Pitch(Ruler):
     """Fills `pitch` with the median, or `pitch_range` with the 90th less the 10th percentile."""
@@ -162,7 +162,7 @@ class Pitch(Ruler):
 
     @property
     def signature(self) -> str:
-        return sign("prosody", **ANALYSIS, weights="20dB", column=self.column, code=6)
+        return sign("prosody", **ANALYSIS, weights="20dB", column=self.column, code=7)
 
     def load(self, device: str) -> None:
         load_world()
