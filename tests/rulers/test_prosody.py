@@ -118,3 +118,10 @@ def test_a_held_note_is_not_taken_for_noise():
 def test_the_room_around_a_quiet_recording_is_no_part_of_its_duration(corpora):
     wave = load(next((corpora / "CREMA-D").rglob("1075_IWL_SAD_XX.*")))
     assert len(wave) > 2.6 * RATE and 1.1 < read(wave)["duration"] < 1.6
+
+
+def test_a_low_voice_with_a_weak_fundamental_keeps_its_pitch():
+    spectrum = np.fft.rfft(wave := voice(180))
+    hertz = np.fft.rfftfreq(len(wave), 1 / RATE)
+    thin = np.fft.irfft(spectrum * np.where(hertz < 250, 0.15, 1), len(wave)) + hiss(len(wave), 0.002)
+    assert read(thin)["pitch"] == pytest.approx(12 * np.log2(180 / 55), abs=0.4)
