@@ -111,7 +111,8 @@ def main() -> None:
     loud_sad = sad & (louder > np.quantile(louder[sad], 0.8))
     table = {}
     for name, design in CANDIDATES.items():
-        data, line = first_blocks(everything, design), {}
+        data = first_blocks(everything, design)
+        line: dict[tuple[str, str], float] = {}
         for left_out, folds in {
             "speakers": by_speaker(design, data),
             "corpus": by_corpus(design, data),
