@@ -7,7 +7,7 @@ __all__ = ['ALPHAS', 'RULERS', 'LABELS', 'EFFECTS', 'NEUTRAL_SAMPLE', 'CODE', 'r
            'filtered', 'Effect', 'with_effects', 'fake_scores', 'judged', 'fakes_table', 'on_fakes', 'recognised',
            'corpus_table', 'effect_table']
 
-# %% ../../nbs/paper/fakes.ipynb #4014de39
+# %% ../../nbs/paper/fakes.ipynb #a676e210
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,7 +24,6 @@ from ..corpora.catalogue import Tier
 from ..files import stem_of
 from ..formats.scores import clean_scores, evidence_column, sign
 from .part import Sentence, sentence
-from .results import listed
 from .validity import SEED, Probe, probe_scores
 from .verdicts import beside_verdicts
 from ..protocols.clips import EMOTIONAL, NEUTRAL, prepare
@@ -38,6 +37,7 @@ from ..settings import Settings
 from ..study.store import recording_names
 from ..study.tiers import fault_of, sample_order, tier_items
 from ..study.training import with_seen
+from ..wording import listed
 
 # %% ../../nbs/paper/fakes.ipynb #65565824
 ALPHAS = Settings.eit

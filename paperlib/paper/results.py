@@ -6,7 +6,7 @@
 __all__ = ['NO_FIGURE', 'CHANCE', 'settings_with', 'tier_scores', 'tier_summary', 'reported_figures', 'figures_by', 'TierResults',
            'tier_results', 'as_cell', 'in_prose', 'against', 'joined', 'on_items', 'quality_metrics', 'on_ladder',
            'on_removing', 'widest_eit', 'on_eit', 'on_weakest_emotion', 'on_order', 'on_levels', 'on_usable',
-           'on_degenerate', 'on_style', 'listed']
+           'on_degenerate', 'on_style']
 
 # %% ../../nbs/paper/results.ipynb #7963d1f2
 from collections.abc import Iterator, Sequence
@@ -233,10 +233,7 @@ def against(figure: Interval, mark: float) -> str:
     low, high = figure.ends
     return "above" if low > mark else "below" if high < mark else "not distinguishable from"
 
-# %% ../../nbs/paper/results.ipynb #4601100c
-_all_ = ["listed"]
-
-
+# %% ../../nbs/paper/results.ipynb #fa42e5b5
 def joined(opening: Sentence, clauses: Sequence[Sentence]) -> list[Sentence]:
     """The opening, then the clauses as a list with a full stop. With no clauses, nothing."""
     ends = [*[","] * len(clauses), " and", "."][-len(clauses) :]

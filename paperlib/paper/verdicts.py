@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['beside_verdicts', 'reasons_table', 'on_verdicts', 'across_tiers', 'knobs_table']
 
-# %% ../../nbs/paper/verdicts.ipynb #b4c466cd
+# %% ../../nbs/paper/verdicts.ipynb #84d52eb0
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
@@ -16,11 +16,12 @@ from .results import TierResults, as_cell
 from ..protocols.clips import ALL, EMOTIONAL, in_turn
 from ..protocols.ranking import eit_labels
 from ..protocols.verdict import in_words
+from ..report.knob import ASKED
 from ..report.tables import NO_VALUE, Table
 from ..report.tier_tables import caveats, grid, interval_note, select
 from ..wording import listed
 
-# %% ../../nbs/paper/verdicts.ipynb #6039bee2
+# %% ../../nbs/paper/verdicts.ipynb #edaa9b18
 _REACH = {"": "Reach", EMOTIONAL: "Real reach"}
 
 
@@ -53,8 +54,11 @@ def beside_verdicts(summary: pd.DataFrame, verdicts: pd.DataFrame, eit: Sequence
 
 def reasons_table(verdicts: pd.DataFrame) -> Table:
     """Why each system gets its verdict for each emotion."""
-    frame = verdicts[verdicts["emotion"] != ALL].rename(columns=str.capitalize)
-    return Table("reasons", "The reason for each verdict", frame, "Each reason gives its own n.")
+    columns = {"system": "System", "emotion": "Emotion", "verdict": "Verdict", **ASKED, "reason": "Reason"}
+    frame = verdicts.loc[verdicts["emotion"] != ALL, list(columns)].rename(columns=columns)
+    return Table(
+        "reasons", "The answers and the reason for each verdict", frame, "Each reason gives its own n."
+    )
 
 # %% ../../nbs/paper/verdicts.ipynb #a7411b5d
 def _on_knob(results: TierResults, system: str) -> Iterator[Sentence]:

@@ -52,7 +52,7 @@ class Knob:
     def __getitem__(self, metric: str) -> Figure:
         return self.figures.get(metric, Figure(metric))
 
-# %% ../../nbs/protocols/knobs.ipynb #4446761e
+# %% ../../nbs/protocols/knobs.ipynb #68641a5b
 def _ladders_by_column(clips: Clips, rows: pd.DataFrame, ranker: str) -> dict[str, list[Ladders]]:
     """The ladders with their scores in each column that a question reads."""
     columns = {DECLARED[name].columns[0] for name in QUESTIONS}
@@ -80,7 +80,7 @@ def _figures(by_column: Mapping[str, list[Ladders]]) -> dict[int, dict[str, Figu
     where = {(group, metric): place for group, metric, place in commonest_last}
     table = intervals(estimate(observed, keys))
     agreed = table["value"].where(table["n"] > 1)
-    table = table.fillna({"low": agreed, "high": agreed}).round(9)
+    table = table.fillna({"low": agreed, "high": agreed}).round(6)
     for group, metric, value, low, high, n in table[[*keys, "value", "low", "high", "n"]].to_numpy():
         low, high = np.clip([low, high], *DECLARED[metric].range)
         found[group][metric] = Figure(metric, value, low, high, n, where[group, metric])
