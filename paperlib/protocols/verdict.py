@@ -122,7 +122,7 @@ def _speech(knob: Knob) -> Answer:
         return Answer(UNSURE, lost if words_lost == UNSURE else kept)
     return Answer(YES if lost.n or kept.n else UNCHECKED, lost if lost.n else kept)
 
-# %% ../../nbs/04_verdict.ipynb #941a9b29
+# %% ../../nbs/04_verdict.ipynb #33fb0096
 _ADD_NEUTRAL = "Add each speaker's neutral recording, in the column neutral"
 
 
@@ -152,8 +152,8 @@ def _named_emotion(knob: Knob) -> Answer:
     if not lead.n:
         return Answer(UNCHECKED, lead, f"Intensity rises, but {_why_unchecked(knob)}")
     rival = "the strongest other emotion" if knob.emotion == ALL else lead.where
-    side = "above" if lead.value > 0 else "below"
-    found = f"the evidence for {name} is {abs(lead.value):.2f} {side} that for {rival}"
+    gap = f"{abs(lead.value):.2f} {'above' if lead.value > 0 else 'below'}"
+    found = f"the evidence for {name} is {gap if round(lead.value, 2) else 'level with'} that for {rival}"
     if words == {NO}:
         return Answer(
             NO,

@@ -40,7 +40,7 @@ class StandIn(Ruler):
         self.calls.append(self.column)
         if self.context == "text" and not context:
             return None
-        peak = float(np.abs(clip.wave).max())
+        peak = float(np.abs(clip.as_recorded.wave).max())
         kind = self.column.partition(":")[0]
         words = {"transcript": "The eggs", "heard": "angry" if peak > 0.1 else "neutral"}
         others = {"secs": [1.0, peak], "emotion_similarity": [1.0, peak], "asr_looped": 0.0}

@@ -63,7 +63,7 @@ def test_a_tier_sets_each_verdict_beside_eit_and_reach(drafts):
         "happy": "works",
         "sad": "weak",
         "surprise": "rises",
-        "all": "weak",
+        "all": "mixed",
     }
     sad = rows.loc["faint", "sad"][["ra_neural", "Reach", "Real reach", "n"]].astype(float)
     assert sad.tolist() == pytest.approx([1, 0.15, 1, 48], abs=0.02)
@@ -74,10 +74,7 @@ def test_a_tier_sets_each_verdict_beside_eit_and_reach(drafts):
 
 def test_a_tier_claims_no_more_than_the_verdict_and_names_a_control_that_passes(drafts):
     said = words(drafts, "ravdess")
-    assert (
-        "The verdict on faint, the worst of its emotions', is weak. For sad, the knob does too little."
-        in said
-    )
+    assert "the verdict on faint is mixed. The knob has too small a range for sad" in said
     assert NO_PROOF in said and "No control" not in said
 
 
@@ -93,7 +90,7 @@ def test_the_findings_name_the_emotion_that_fails(drafts, part):
 def test_the_abstract_says_what_passes_and_what_is_not_measured(drafts):
     said = words(drafts, "abstract")
     assert "a control that changes only the pitch gets 1.00" in said and NO_PROOF in said
-    assert "pass EIT in 3 of 3 cases, and get the verdict works in 1" in said
+    assert "pass EIT by the deciding ranker in 3 of 3 cases, and get the verdict works in 1" in said
     assert "Not measured: T0 ESD Chinese, T0 ESD English, T1 CREMA-D and T2 IEMOCAP. No listener" in said
 
 
