@@ -120,13 +120,15 @@ def test_a_link_unfolds_the_clips_that_are_left_out_with_their_causes(page, repo
 
 
 def test_no_ladder_has_fewer_pairs_in_order_than_the_worst(page, report):
-    """A plain count, in which a pair with a lost clip is wrong and a tie is half right."""
-    outputs = report.scores.query("role == 'output'").pivot(
-        index=["system", "item"], columns="alpha", values="ra_neural"
+    """A plain count of the listed pairs, in which one with a failed clip is wrong and a tie is half right."""
+    outputs = report.scores.query("role == 'output'").assign(listed=1)
+    scores, listed = (
+        outputs.pivot(index=["system", "item"], columns="alpha", values=name)
+        for name in ("ra_neural", "listed")
     )
-    rises = pd.DataFrame([outputs[high] - outputs[low] for low, high in combinations(outputs.columns, 2)])
-    tie = Settings().tie + 1e-9
-    order = ((rises > tie) + (rises.abs() <= tie) / 2).mean()
+    rises = pd.DataFrame([scores[high] - scores[low] for low, high in combinations(scores.columns, 2)])
+    tie, clips = Settings().tie + 1e-9, listed.count(axis=1)
+    order = ((rises > tie) + (rises.abs() <= tie) / 2).sum() / (clips * (clips - 1) / 2)
     titles = page.locator(".ladder h3").all_text_contents()
     for system in HOSTILE:
         own = [re.match(rf"(\w+) {re.escape(system)}: (.*)", title) for title in titles]

@@ -7,7 +7,6 @@ import pytest
 from helpers.toy_study import MODELS, project
 from helpers.trees import LFS_POINTER, hum
 
-from paperlib.errors import PaperlibError
 from paperlib.protocols.metrics import DECLARED
 from paperlib.study.measure import experiment_for, measure
 from paperlib.study.store import record_checksums, save_scores
@@ -117,9 +116,10 @@ def test_a_changed_system_or_a_forged_signature_fails(root, ravdess):
     (root / "toy_models.py").write_text(MODELS.replace("0.4", "0.1"))
     assert failures(checked(root)) == ["signatures"]
     file = root / "scores" / "ravdess.signatures.json"
-    with pytest.raises(PaperlibError, match=r"now (function\S+)") as refusal:
-        measure("ravdess", project(root))
-    now = str(refusal.value).split(", now ")[1].split()[0]
+    stored = {path: path.read_bytes() for path in file.parent.iterdir() if path.is_file()}
+    now = measure("ravdess", project(root)).attrs["signatures"]["systems"]["knob"]
+    for path, content in stored.items():
+        path.write_bytes(content)
     file.write_text(json.dumps(json.loads(file.read_text()) | {"systems": {"knob": now}}))
     record_checksums([file])
     assert "sample: loudness" in failures(checked(root))
