@@ -199,7 +199,7 @@ def _evenness(knob: Knob) -> Answer:
         return Answer(NO, share, f"{found} Spread your settings over that stretch.")
     return Answer(YES if reaches(share, SWITCH) == YES and not fall.value > FALL else UNSURE, share)
 
-# %% ../../nbs/04_verdict.ipynb #0b7d4f76
+# %% ../../nbs/04_verdict.ipynb #9d6bf4b0
 def _distance(knob: Knob) -> Answer:
     reach, strength, top, name = knob["reach"], knob["strength"], knob["top_evidence"], _name(knob)
     lowest, _, highest = reach.where.partition(" to ")
@@ -224,12 +224,13 @@ def _distance(knob: Knob) -> Answer:
         )
     aroused = strong == YES and knob["ra_rise"].value >= MILD_TO_STRONG_RISE
     if (differ := reaches(reach, MILD_TO_STRONG_REACH if aroused else ENOUGH)) == NO:
-        found = (
-            f"The top is strong enough, but the bottom keeps the emotion: the evidence for {name} is "
-            f"already {strength.value - reach.value:.2f} at setting {lowest}, "
-            f"and only {reach.value:.2f} more at {highest}."
-        )
-        return Answer(NO, reach, f"{found} Bring the lowest setting nearer to neutral.")
+        bottom = strength.value - reach.value
+        found = f"the evidence is {bottom:.2f} at setting {lowest}, and {strength.value:.2f} at {highest}"
+        if bottom > 1 - strength.value:
+            fault, advice = "the bottom keeps the emotion", "Bring the lowest setting nearer to neutral"
+        else:
+            fault, advice = "the top falls short", "Make the highest setting stronger"
+        return Answer(NO, reach, f"The settings differ too little, as {fault}: {found}. {advice}.")
     if strong == YES and differ == UNSURE:
         return _enough_or_unsure(
             UNSURE, reach, f"the evidence for {name} gains {reach.value:.2f} along the knob"

@@ -142,7 +142,10 @@ def test_weak_says_which_end_falls_short():
     assert top["verdict"] == "weak" and "the top falls short" in top["reason"]
     assert top["distance_metric"] == "strength" and top["distance_value"] == pytest.approx(0, abs=0.02)
     bottom = judged(anchored(knob(0.8 + 0.35 * UP)))
-    assert bottom["verdict"] == "weak" and "already 0.80 at setting 0" in bottom["reason"]
+    assert (
+        bottom["verdict"] == "weak" and "bottom keeps the emotion: the evidence is 0.80" in bottom["reason"]
+    )
+    assert "the top falls short" in judged(anchored(knob(0.13 + 0.52 * UP)))["reason"]
     assert "neutral recording" not in top["reason"] + bottom["reason"]
 
 
