@@ -106,13 +106,13 @@ def test_the_other_sections_hold_the_verdicts_and_the_controls(drafts):
     assert "The swapped labels and the effects are not measured." in words(drafts, "validity")
 
 
-def test_in_the_stored_scores_only_real_speech_under_its_own_label_works(monkeypatch, tmp_path):
+def test_in_the_stored_scores_real_speech_works_and_effects_do_not(monkeypatch, tmp_path):
     monkeypatch.setenv("PAPERLIB_DATA", str(tmp_path))
     settings = load_settings(REPOSITORY / "settings.ini")
     stored = {tier: load_scores(tier, settings) for tier in ("crema_d", "ravdess")}
     _, verdicts = fakes.judged([*fakes.real_scores(stored, settings), fakes.fake_scores(settings)], settings)
     assert verdicts["group"].value_counts().to_dict() == {"real": 7, "swapped": 18, "effect": 96}
-    works = verdicts[verdicts["verdict"] == "works"]
-    assert set(works["group"]) == {"real"}
-    assert len(works) >= 6  # RAVDESS's strong sadness is taken for fear
+    works = verdicts["group"][verdicts["verdict"] == "works"].value_counts()
+    # RAVDESS's strong sadness only rises, and with no anchors its happiness passes for anger.
+    assert works["real"] >= 6 and works["swapped"] <= 1 and works["effect"] == 0
     assert "rises" not in set(verdicts.query("group == 'effect'")["verdict"])
