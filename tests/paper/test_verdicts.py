@@ -111,7 +111,7 @@ def test_in_the_stored_scores_real_speech_works_and_effects_do_not(monkeypatch, 
     settings = load_settings(REPOSITORY / "settings.ini")
     stored = {tier: load_scores(tier, settings) for tier in ("crema_d", "ravdess")}
     _, verdicts = fakes.judged([*fakes.real_scores(stored, settings), fakes.fake_scores(settings)], settings)
-    assert verdicts["group"].value_counts().to_dict() == {"real": 7, "swapped": 18, "effect": 96}
+    assert verdicts["group"].value_counts().to_dict() == {"real": 7, "swapped": 21, "effect": 96}
     works = verdicts["group"][verdicts["verdict"] == "works"].value_counts()
     # RAVDESS's strong sadness only rises, and with no anchors its happiness passes for anger.
     assert works["real"] >= 6 and works["swapped"] <= 1 and works["effect"] == 0

@@ -133,7 +133,7 @@ def test_a_ruler_that_breaks_costs_one_cell_and_is_tried_again(tmp_path, peak, m
 def test_another_version_of_a_library_measures_again(tmp_path, peak, monkeypatch):
     ladder = tone_ladder(tmp_path, 1)
     score_ladder(ladder, [peak])
-    monkeypatch.setattr("paperlib.scoring.engine.library_versions", lambda: "newer")
+    monkeypatch.setattr("paperlib.plugins.library_versions", lambda: "newer")
     score_ladder(ladder, [peak])
     assert len(peak.events("measure")) == 10
 
