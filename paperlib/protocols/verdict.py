@@ -247,7 +247,7 @@ def _enough_or_unsure(word: str, figure: Figure, found: str) -> Answer:
         f"Intensity rises, but it isn't clear how far: {found}. Try about {2 * figure.n} ladders.",
     )
 
-# %% ../../nbs/04_verdict.ipynb #1a0b6fe8
+# %% ../../nbs/04_verdict.ipynb #c108c5cc
 QUESTIONS = {
     "order": _order,
     "speech": _speech,
@@ -307,7 +307,9 @@ def _rows(knobs: list[Knob]) -> Iterator[dict[str, object]]:
         emotions, whole = rows[:-1] or rows, rows[-1] | {"emotion": ALL}
         words = {str(row["emotion"]): str(row["verdict"]) for row in emotions}
         if len(set(words.values()) - {"too few"}) > 1:
-            whole |= {"verdict": "mixed", "reason": f"{in_words(words)} Each emotion has its own reason."}
+            order = "rises" if whole["order"] == YES else "isn't shown to rise"
+            together = f"Over all {whole['n']:,} ladders together, intensity {order}."
+            whole |= {"verdict": "mixed", "reason": f"{in_words(words)} {together}"}
         yield from (*emotions, whole)
 
 
