@@ -49,7 +49,6 @@ website:
           - rulers/emotion.ipynb
           - rulers/emotion2vec.ipynb
           - rulers/augmentation.ipynb
-          - rulers/emotion_training.ipynb
           - rulers/training.ipynb
           - rulers/emotion_training.ipynb
           - rulers/profiles.ipynb

@@ -2287,6 +2287,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'paperlib/protocols/verdict.py'),
                                             'paperlib.protocols.verdict._is_anchored': ( 'verdict.html#_is_anchored',
                                                                                          'paperlib/protocols/verdict.py'),
+                                            'paperlib.protocols.verdict._is_behind': ( 'verdict.html#_is_behind',
+                                                                                       'paperlib/protocols/verdict.py'),
                                             'paperlib.protocols.verdict._is_clear': ( 'verdict.html#_is_clear',
                                                                                       'paperlib/protocols/verdict.py'),
                                             'paperlib.protocols.verdict._leads': ('verdict.html#_leads', 'paperlib/protocols/verdict.py'),

@@ -122,7 +122,7 @@ def _speech(knob: Knob) -> Answer:
         return Answer(UNSURE, lost if words_lost == UNSURE else kept)
     return Answer(YES if lost.n or kept.n else UNCHECKED, lost if lost.n else kept)
 
-# %% ../../nbs/04_verdict.ipynb #33fb0096
+# %% ../../nbs/04_verdict.ipynb #86c9e8f1
 _ADD_NEUTRAL = "Add each speaker's neutral recording, in the column neutral"
 
 
@@ -135,13 +135,16 @@ def _name(knob: Knob) -> str:
     return "the named emotion" if knob.emotion == ALL else knob.emotion
 
 
+def _is_behind(lead: Figure) -> bool:
+    return lead.value < -CLEAR_LEAD and lead.high < 0
+
+
 def _leads(lead: Figure, own: Figure) -> str:
     if lead.value > 0 and lead.low > -CLEAR_LEAD and own.value > CLEAR_LEAD:
         return YES
     rival = own.value - lead.value
     blend = own.value >= ENOUGH and rival < 2 * own.value
-    clearly_behind = lead.value < -CLEAR_LEAD and lead.high < 0 and rival > CLEAR_LEAD
-    return NO if clearly_behind and not blend else UNSURE
+    return NO if _is_behind(lead) and rival > CLEAR_LEAD and not blend else UNSURE
 
 
 def _named_emotion(knob: Knob) -> Answer:
@@ -160,7 +163,7 @@ def _named_emotion(knob: Knob) -> Answer:
             lead,
             f"Another emotion comes out: {found}. Check the labels, and listen to the highest setting.",
         )
-    if YES in words and NO not in words:
+    if YES in words and not any(_is_behind(knob[each]) for each in readings):
         return Answer(YES, max((knob[each] for each in readings), key=lambda figure: figure.value))
     advice = "Ask listeners which emotion they hear" if anchored else _ADD_NEUTRAL
     return Answer(
